@@ -1,0 +1,67 @@
+# Each target does its own set-up. CMakeLists.txt holds the build itself.
+
+VENV ?= .venv
+BUILD ?= build
+SANITIZE ?= address,undefined
+ARGS ?=
+
+BIN := $(abspath $(VENV))/bin
+PYTHON := PYTHONPATH=$(abspath $(BUILD))/python $(BIN)/python
+C_FILES = $(wildcard $(shell git ls-files -co --exclude-standard '*.c' '*.h'))
+
+.PHONY: build demo test test-c test-sanitized test-python test-models bench lint format clean \
+	developer-build
+
+build: ## The libraries and the sard command
+	@scripts/install-system compiler cmake
+	@scripts/build $(BUILD)
+
+demo: build ## Classify a few handwritten digits from C
+	@$(BUILD)/examples/digits examples/digits/digits.onnx examples/digits/samples.txt
+
+test: test-c test-sanitized test-python ## All tests that need no large model
+
+test-c: developer-build
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+
+test-sanitized: ## The C tests under sanitizers; SANITIZE=thread for races
+	@scripts/install-system compiler cmake ninja cmocka pcre2
+	@scripts/build $(BUILD)-sanitized -DSARD_TESTS=ON -DSARD_SANITIZE=$(SANITIZE)
+	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
+		ctest --test-dir $(BUILD)-sanitized --output-on-failure --no-tests=error
+
+test-python: developer-build
+	$(PYTHON) -m pytest $(ARGS)
+
+test-models: developer-build $(VENV)/.has-models ## Real models against ONNX Runtime (downloads)
+	$(PYTHON) -m pytest tests/models $(ARGS)
+
+bench: developer-build $(VENV)/.has-bench ## Sard beside its peers; ARGS=--help for the choices
+	$(PYTHON) -m bench --limits $(BUILD)/bench/limits $(ARGS)
+
+lint: developer-build $(VENV)/.has-lint ## Check format, lint and types
+	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	@$(BIN)/python scripts/tidy.py $(BUILD) $(filter %.c,$(C_FILES))
+
+format: $(VENV)/.has-lint ## Rewrite the sources in the project's format
+	@$(BIN)/clang-format -i $(C_FILES)
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-sanitized
+
+developer-build: $(VENV)/.has-test
+	@scripts/install-system compiler cmake ninja cmocka pcre2
+	@scripts/build $(BUILD) -DSARD_TESTS=ON -DSARD_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
+
+# Installs one of pyproject.toml's dependency groups.
+$(VENV)/.has-%: pyproject.toml
+	@scripts/install-system python
+	test -x $(BIN)/python || python3 -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	$(BIN)/python -m pip install --quiet --group $*
+	@touch $@
