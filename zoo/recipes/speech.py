@@ -1,0 +1,83 @@
+"""Speech synthesis and voice detection, as published."""
+
+import json
+import shutil
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
+from scipy.signal import resample_poly
+
+from zoo.cache import DEFAULT_CASE, Cases, Feeds, fetch
+
+# "The harbour was quiet at dawn." and "Is it going to rain tomorrow?"
+_PHONEMES = {
+    DEFAULT_CASE: "ðə hˈɑːɹbɚ wʌz kwˈaɪət æt dˈɔːn.",  # noqa: RUF001
+    "question": "ɪz ɪt ɡˌoʊɪŋ tə ɹˈeɪn təmˈɑːɹoʊ?",  # noqa: RUF001
+}
+_PIPER_RATE = 22_050
+SPEECH_RATE = 16_000
+
+
+def piper(target: Path) -> Cases:
+    repository, file = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    shutil.copyfile(hf_hub_download(repository, file), target)
+    numbers = _download_json(repository, f"{file}.json")["phoneme_id_map"]
+
+    def feeds(phonemes: str) -> Feeds:
+        tokens = [numbers[symbol][0] for symbol in "_".join(f"^{phonemes}$")]
+        return {
+            "input": np.array([tokens]),
+            "input_lengths": np.array([len(tokens)]),
+            "scales": np.array([0, 1, 0], np.float32),  # No noise, so that runs repeat.
+        }
+
+    return {case: feeds(phonemes) for case, phonemes in _PHONEMES.items()}
+
+
+def kokoro(target: Path) -> Cases:
+    """Kokoro with a random style vector in place of a published voice."""
+    repository = "onnx-community/Kokoro-82M-v1.0-ONNX"
+    shutil.copyfile(hf_hub_download(repository, "onnx/model.onnx"), target)
+    numbers = _download_json(repository, "tokenizer.json")["model"]["vocab"]
+    style = 0.1 * np.random.default_rng(0).standard_normal((1, 256), np.float32)
+    return {
+        case: {
+            "input_ids": np.array([[numbers[symbol] for symbol in f"${phonemes}$"]]),
+            "style": style,
+            "speed": np.ones(1, np.float32),
+        }
+        for case, phonemes in _PHONEMES.items()
+    }
+
+
+def silero_vad(target: Path) -> Cases:
+    published = metadata.distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx")
+    shutil.copyfile(str(published), target)
+    sound = spoken_sentence()[4000:]
+
+    def feeds(chunks: NDArray[np.float32], rate: int) -> Feeds:
+        state = np.zeros((2, len(chunks), 128), np.float32)
+        return {"input": chunks, "state": state, "sr": np.array(rate)}
+
+    # A chunk is 32 ms of sound after 4 ms of context; each rate has its own branch of an If.
+    return {
+        DEFAULT_CASE: feeds(sound[None, :576], SPEECH_RATE),
+        "batch5": feeds(sound[: 5 * 576].reshape(5, -1), SPEECH_RATE),
+        "8khz": feeds(sound[None, :576:2], SPEECH_RATE // 2),
+    }
+
+
+def spoken_sentence(case: str = DEFAULT_CASE) -> NDArray[np.float32]:
+    """One of Piper's sentences, at SPEECH_RATE."""
+    voice = fetch("piper")
+    (sound,) = onnxruntime.InferenceSession(voice.path).run(None, voice.feeds(case))
+    return np.asarray(resample_poly(sound.ravel(), SPEECH_RATE, _PIPER_RATE), np.float32)
+
+
+def _download_json(repository: str, file: str) -> Any:
+    return json.loads(Path(hf_hub_download(repository, file)).read_text(encoding="utf-8"))
