@@ -1,0 +1,44 @@
+cmake_minimum_required(VERSION 3.20)
+
+file(STRINGS include/sard.h version_line REGEX "define SARD_VERSION")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(sard VERSION ${version} LANGUAGES C)
+
+option(SARD_TESTS "Build the C tests, which need cmocka" OFF)
+option(SARD_PYTHON "Build the Python package" OFF)
+set(SARD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# No contraction: a fused multiply-add is written out where it is wanted, so that the compiler's
+# choices cannot change a result.
+add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno)
+if(SARD_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=${SARD_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${SARD_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+
+add_subdirectory(src)
+foreach(part cli src/ort examples bench)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
+if(SARD_PYTHON)
+  add_subdirectory(bindings/python)
+endif()
+if(SARD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,42 @@
+# The library: `sard` is the shared one and `sard_static` the static one.
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+     base/*.c ir/*.c ops/*.c onnx/*.c opt/*.c plan/*.c cpu/*.c cuda/*.c runtime/*.c)
+file(GLOB simd_sources CONFIGURE_DEPENDS cpu/simd/*.c)
+list(FILTER sources EXCLUDE REGEX "/cpu/simd/")
+
+add_library(sard_internal INTERFACE)
+target_include_directories(sard_internal INTERFACE ${PROJECT_SOURCE_DIR}/include .)
+target_compile_definitions(sard_internal INTERFACE _GNU_SOURCE SARD_BUILDING)
+
+add_library(sard_core OBJECT ${sources})
+target_link_libraries(sard_core PRIVATE sard_internal)
+set(objects $<TARGET_OBJECTS:sard_core>)
+
+# The sources in cpu/simd are compiled once for each instruction set.
+macro(add_instruction_set name)
+  if(simd_sources)
+    add_library(sard_${name} OBJECT ${simd_sources})
+    target_link_libraries(sard_${name} PRIVATE sard_internal)
+    target_compile_definitions(sard_${name} PRIVATE INSTRUCTION_SET=${name})
+    target_compile_options(sard_${name} PRIVATE ${ARGN})
+    list(APPEND objects $<TARGET_OBJECTS:sard_${name}>)
+  endif()
+endmacro()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_instruction_set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
+  add_instruction_set(avx2 -mavx2 -mfma -mf16c)
+endif()
+add_instruction_set(portable)
+
+add_library(sard SHARED ${objects})
+add_library(sard_static STATIC ${objects})
+set_target_properties(sard PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+foreach(library sard sard_static)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME sard
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                        ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${library} PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+endforeach()

@@ -1,0 +1,133 @@
+#include "base/system.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+enum { HUGE_PAGE = 2 << 20 };
+
+static size_t whole_pages(size_t size) {
+    return (size_t)round_up((int64_t)size, sysconf(_SC_PAGESIZE));
+}
+
+void *pages_allocate(size_t size) {
+    size = whole_pages(size);
+    // Maps more than is needed, and trims it to start on a huge page.
+    char *start =
+        mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED) return NULL;
+    size_t lead = -(uintptr_t)start % HUGE_PAGE;
+    if (lead) munmap(start, lead);
+    munmap(start + lead + size, HUGE_PAGE - lead);
+#ifdef MADV_HUGEPAGE
+    madvise(start + lead, size, MADV_HUGEPAGE);
+#endif
+    return start + lead;
+}
+
+void pages_free(void *pages, size_t size) { munmap(pages, whole_pages(size)); }
+
+uint64_t clock_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
+}
+
+const char *environment_get(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+void mutex_initialize(Mutex *mutex) { *mutex = (Mutex)PTHREAD_MUTEX_INITIALIZER; }
+void mutex_lock(Mutex *mutex) { pthread_mutex_lock(mutex); }
+void mutex_unlock(Mutex *mutex) { pthread_mutex_unlock(mutex); }
+
+void condition_initialize(Condition *condition) {
+    *condition = (Condition)PTHREAD_COND_INITIALIZER;
+}
+void condition_wait(Condition *condition, Mutex *mutex) { pthread_cond_wait(condition, mutex); }
+void condition_signal(Condition *condition) { pthread_cond_signal(condition); }
+
+bool thread_start(Thread *thread, void *(*function)(void *), void *argument) {
+    // The program's signals belong to the program's threads.
+    sigset_t all, previous;
+    sigfillset(&all);
+    sigdelset(&all, SIGSEGV);
+    sigdelset(&all, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    bool started = pthread_create(thread, NULL, function, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return started;
+}
+
+void thread_join(Thread thread) { pthread_join(thread, NULL); }
+void thread_yield(void) { sched_yield(); }
+uintptr_t thread_identity(void) { return (uintptr_t)pthread_self(); }
+
+void process_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
+    pthread_atfork(before, in_parent, in_child);
+}
+
+// Reads up to two integers from the start of a file; a missing one is zero.
+static void read_integers(const char *path, long *first, long *second) {
+    char line[64] = "", *rest;
+    FILE *file = fopen(path, "r");
+    if (file) {
+        if (!fgets(line, sizeof line, file)) line[0] = '\0';
+        (void)fclose(file);
+    }
+    *first = strtol(line, &rest, 10);
+    if (second) *second = strtol(rest, NULL, 10);
+}
+
+// The cores' worth of time that the control group allows, or zero if it sets no limit.
+static int quota_cores(void) {
+    long quota, period;
+    read_integers("/sys/fs/cgroup/cpu.max", &quota, &period);
+    if (quota <= 0) {
+        read_integers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", &quota, NULL);
+        read_integers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", &period, NULL);
+    }
+    return quota > 0 && period > 0 ? (int)divide_up(quota, period) : 0;
+}
+
+int processor_count(void) {
+    int count = (int)sysconf(_SC_NPROCESSORS_ONLN);
+#ifdef __linux__
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
+#endif
+    int quota = quota_cores();
+    return (int)maximum(quota ? minimum(count, quota) : count, 1);
+}
+
+Features processor_features(void) {
+    Features features = {.level2_cache = 512 << 10};
+#if defined(__x86_64__)
+    // These built-ins also check that the operating system saves the registers.
+    features.avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    features.avx512 = features.avx2 && __builtin_cpu_supports("avx512f") &&
+                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vl");
+    features.avx512_vnni = features.avx512 && __builtin_cpu_supports("avx512vnni");
+    features.avx512_bf16 = features.avx512 && __builtin_cpu_supports("avx512bf16");
+    unsigned a, b, c, d;
+    if (__get_cpuid(0x80000006, &a, &b, &c, &d) && c >> 16)
+        features.level2_cache = (size_t)(c >> 16) << 10;
+#elif defined(__aarch64__)
+    features.neon = true;
+#endif
+    return features;
+}
+
+void *library_open(const char *name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }
+void *library_symbol(void *library, const char *name) { return dlsym(library, name); }

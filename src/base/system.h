@@ -1,0 +1,62 @@
+// The operating system, apart from files: pages, time, threads, the processor, shared libraries.
+#pragma once
+
+#include "base/common.h"
+
+#include <pthread.h>
+
+// Zeroed pages, huge ones where the system has them; NULL on failure.
+void *pages_allocate(size_t size);
+void pages_free(void *pages, size_t size);
+
+uint64_t clock_nanoseconds(void); // Monotonic.
+
+const char *environment_get(const char *name); // NULL if it is unset or empty.
+
+typedef pthread_mutex_t Mutex;
+#define MUTEX_INITIALIZER PTHREAD_MUTEX_INITIALIZER
+void mutex_initialize(Mutex *mutex);
+void mutex_lock(Mutex *mutex);
+void mutex_unlock(Mutex *mutex);
+
+typedef pthread_cond_t Condition;
+void condition_initialize(Condition *condition);
+void condition_wait(Condition *condition, Mutex *mutex);
+void condition_signal(Condition *condition);
+
+typedef pthread_t Thread;
+bool thread_start(Thread *thread, void *(*function)(void *), void *argument);
+void thread_join(Thread thread);
+void thread_yield(void);
+uintptr_t thread_identity(void); // Differs between threads that are alive together.
+
+// Tells the processor that this is a spin loop.
+static inline void thread_pause(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+// Has the three called around every later fork of the process.
+void process_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
+
+// The cores that this process may use, by its affinity and its container's quota.
+int processor_count(void);
+
+// What both the processor and the operating system support.
+typedef struct {
+    bool avx2;   // With FMA and F16C.
+    bool avx512; // F, BW, DQ and VL.
+    bool avx512_vnni;
+    bool avx512_bf16;
+    bool neon;
+    size_t level2_cache; // Bytes for one core.
+} Features;
+
+Features processor_features(void);
+
+// A library stays loaded for the life of the process. NULL if it, or the symbol, is not found.
+void *library_open(const char *name);
+void *library_symbol(void *library, const char *name);

@@ -1,0 +1,17 @@
+// Running one node by its reference kernel.
+#pragma once
+
+#include "ops/operator.h"
+
+// Runs a plain or view node on dense tensors whose shapes have been resolved, widening them if the
+// operator asks for that.
+Status node_run_reference(const RunCall *call, Error *error);
+
+// Runs any node on data: resolves its shapes, creates its outputs and computes them. The outputs
+// that the node has are held by call->scratch, and own their strings. run_subgraph may be NULL if
+// the node has no subgraph.
+Status node_evaluate(const DynamicCall *call, Error *error);
+
+// For a dynamic kernel that wants arithmetic in the wide types, as OPERATOR_WIDENS gives the
+// others.
+Tensor tensor_widen(const Tensor *tensor, Arena *scratch);

@@ -1,0 +1,22 @@
+// Rewrites of a graph that suit every device. None changes an answer beyond rounding.
+#pragma once
+
+#include "ir/graph.h"
+
+typedef enum {
+    OPTIMIZE_NONE,  // Only drops what nothing uses.
+    OPTIMIZE_BASIC, // Folds constants and cleans up, within standard ONNX.
+    OPTIMIZE_ALL,   // Fuses too.
+} OptimizeLevel;
+
+typedef struct {
+    OptimizeLevel level;
+    const char *disabled_rules; // Names between commas, or NULL. An unknown one is an error.
+    // Arithmetic in 16-bit floats is done in 32 bits, for a device that has no other. This applies
+    // at every level, and the graph's inputs and outputs keep their types.
+    bool widen_halves;
+    const Log *log;
+} OptimizeOptions;
+
+// Rewrites the graph and its subgraphs. Constants that are no longer used are freed.
+Status graph_optimize(Graph *graph, const OptimizeOptions *options, Error *error);

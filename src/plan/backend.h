@@ -1,0 +1,95 @@
+// What a back end implements, and what it may ask of the planner.
+//
+// Layout is strides. A kernel takes its inputs with whatever strides they have, or asks for another
+// arrangement, and it chooses the order of its outputs in memory. So an image stays channels-last
+// from one convolution to the next, and reshapes, transposes and slices cost nothing.
+#pragma once
+
+#include "ops/operator.h"
+
+typedef struct Binder Binder;
+typedef struct Region Region; // A stretch of memory that has no address yet.
+typedef struct Plan Plan;
+
+// A tensor while a plan is being bound.
+typedef struct {
+    Tensor tensor; // `data` is set if the elements are known already. It is then on the host.
+    Region *region;
+    int64_t offset; // In elements, from the region's start.
+} Operand;
+
+typedef struct {
+    Binder *binder;
+    const Backend *backend;
+    const Node *node;
+    const void *attributes;
+    const Operand *inputs; // See tensor_is_present.
+    Operand *outputs;      // With type and dimensions. At least one has elements.
+    int input_count, output_count;
+} BindCall;
+
+// What a step has at hand when it runs.
+typedef struct {
+    void *state;   // The back end's, for this context.
+    int threads;   // How many it may use.
+    char *scratch; // As much as binder_need_scratch asked for, for each thread.
+    size_t scratch_stride;
+    Arena *arena; // For reference kernels. Reset after each of them.
+} StepContext;
+
+typedef Status (*StepFunction)(const void *arguments, const StepContext *context, Error *error);
+
+struct Kernel {
+    // Adds the steps that compute a node, and gives each of its outputs memory. It runs for every
+    // new set of shapes, so it must be quick, and it cannot decline.
+    Status (*bind)(const BindCall *call, Error *error);
+};
+
+struct Backend {
+    const Device *device; // NULL for the host.
+    int threads;
+
+    // Takes the nodes that it has kernels for and that no other back end has taken, by setting
+    // their `backend` and `kernel`. It may rewrite the graph, and packs the weights. It is called
+    // once for the main graph and once for each subgraph.
+    Status (*compile)(Backend *backend, Graph *graph, Error *error);
+
+    // Adds a step that copies between two operands of one type and shape, whatever their strides.
+    void (*bind_copy)(Binder *binder, const Operand *source, const Operand *target);
+
+    // The rest are optional. The first two create and free the state of one context.
+    Status (*open)(const Backend *backend, void **state, Error *error);
+    void (*close)(void *state);
+
+    // Runs a plan whose addresses are all set, in place of calling each step in turn.
+    Status (*execute)(Plan *plan, const StepContext *context, Error *error);
+};
+
+// Gives an output memory of its own, dense in an order of axes (see tensor_set_order).
+void binder_allocate(Binder *binder, Operand *operand, const int *order);
+
+// Memory for the steps of one node to pass something between them.
+Operand binder_temporary(Binder *binder, ElementType type, int rank, const int64_t *dims);
+
+// The operand itself if it is dense in that order, or else a copy that is. This may add a step.
+Operand binder_arrange(Binder *binder, const Operand *operand, const int *order);
+
+// Adds a step, and returns its zeroed arguments for the kernel to fill in.
+void *binder_add_step(Binder *binder, const char *kernel, StepFunction function, size_t size);
+#define BINDER_STEP(binder, kernel, function, Arguments) \
+    ((Arguments *)binder_add_step(binder, kernel, function, sizeof(Arguments)))
+
+// Says that the newest step uses the operand, and has the pointer at `site` set to its first
+// element before the step runs. An absent operand leaves the pointer NULL.
+void binder_link(Binder *binder, void *site, const Operand *operand);
+
+// For the newest step: the scratch bytes that each thread needs, and its count of operations.
+void binder_need_scratch(Binder *binder, size_t size);
+void binder_count_operations(Binder *binder, double operations);
+
+// Memory that lasts as long as the plan.
+Arena *binder_arena(Binder *binder);
+
+// Binds the node to its reference kernel, for a host kernel that meets a case it does not cover. No
+// input may have lost its plain form to packing.
+Status binder_use_reference(const BindCall *call, Error *error);
