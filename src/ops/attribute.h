@@ -92,7 +92,14 @@ typedef struct {
 Status attributes_parse(Arena *arena, const Operator *entry, const Attribute *given, size_t count,
                         bool allow_fused, void **attributes, Error *error);
 
-// The reverse for one field, in a kind that a model can hold. False if it has its default.
+// Copies one of the operator's structs, or with NULL its defaults, and prepares the copy.
+Status attributes_copy(Arena *arena, const Operator *entry, const void *source, void **attributes,
+                       Error *error);
+
+// The operator's field of that name, or NULL.
+const Field *attribute_field(const Operator *entry, const char *name);
+
+// The reverse of parsing for one field, in a kind that a model holds. False if it has its default.
 bool attribute_export(const Operator *entry, const void *attributes, const Field *field,
                       Attribute *attribute);
 

@@ -15,3 +15,8 @@ Status node_evaluate(const DynamicCall *call, Error *error);
 // For a dynamic kernel that wants arithmetic in the wide types, as OPERATOR_WIDENS gives the
 // others.
 Tensor tensor_widen(const Tensor *tensor, Arena *scratch);
+
+// One output of a view node, from a first input with any strides. False if no strides express it.
+bool node_view(const RunCall *call, int output, View *view);
+
+bool tensors_have_elements(const Tensor *tensors, int count);
