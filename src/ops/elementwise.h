@@ -16,7 +16,9 @@ typedef enum {
     FUNCTION_RECIPROCAL,
     FUNCTION_SQRT,
     FUNCTION_EXP,
+    FUNCTION_EXPM1,
     FUNCTION_LOG,
+    FUNCTION_LOG1P,
     FUNCTION_ERF,
     FUNCTION_SIN,
     FUNCTION_COS,
@@ -55,7 +57,7 @@ typedef enum {
     FUNCTION_ADD,
     FUNCTION_SUB,
     FUNCTION_MUL,
-    FUNCTION_DIV,
+    FUNCTION_DIV,  // An integer divisor of zero fails the run, here and in MOD and FMOD.
     FUNCTION_MOD,  // With the divisor's sign.
     FUNCTION_FMOD, // With the dividend's sign.
     FUNCTION_POW,  // The exponent may have another type.
