@@ -5,6 +5,9 @@ BUILD ?= build
 SANITIZE ?= address,undefined
 ARGS ?=
 
+# ONNX Runtime, the peer in tests and benchmarks, otherwise reports its use.
+export ORT_DISABLE_TELEMETRY := 1
+
 BIN := $(abspath $(VENV))/bin
 PYTHON := PYTHONPATH=$(abspath $(BUILD))/python $(BIN)/python
 C_FILES = $(wildcard $(shell git ls-files -co --exclude-standard '*.c' '*.h'))
@@ -17,7 +20,7 @@ build: ## The libraries and the sard command
 	@scripts/build $(BUILD)
 
 demo: build ## Classify a few handwritten digits from C
-	@$(BUILD)/examples/digits examples/digits/digits.onnx examples/digits/samples.txt
+	@$(BUILD)/digits examples/digits/digits.onnx examples/digits/samples.txt
 
 test: test-c test-sanitized test-python ## All tests that need no large model
 
@@ -37,7 +40,7 @@ test-models: developer-build $(VENV)/.has-models ## Real models against ONNX Run
 	$(PYTHON) -m pytest tests/models $(ARGS)
 
 bench: developer-build $(VENV)/.has-bench ## Sard beside its peers; ARGS=--help for the choices
-	$(PYTHON) -m bench --limits $(BUILD)/bench/limits $(ARGS)
+	$(PYTHON) -m bench $(ARGS)
 
 lint: developer-build $(VENV)/.has-lint ## Check format, lint and types
 	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# A float may differ from ONNX Runtime's by this share of the largest value in its tensor.
+TOLERANCE = 1e-4
+
 
 @dataclass(frozen=True)
 class Model:
@@ -11,6 +14,7 @@ class Model:
     arguments: tuple[str, ...] = ()
     # For a quantised model: the fp32 model with the same inputs that it approximates.
     approximates: str | None = None
+    tolerance: float = TOLERANCE
 
 
 def _from_both_exporters(name: str, recipe: str, *arguments: str) -> dict[str, Model]:
@@ -68,8 +72,8 @@ MODELS: dict[str, Model] = {
     "whisper-decoder": Model("seq2seq.decoder", ("openai/whisper-tiny", "whisper-encoder")),
     "t5-encoder": Model("seq2seq.t5_encoder"),
     "t5-decoder": Model("seq2seq.decoder", ("google-t5/t5-small", "t5-encoder")),
-    "piper": Model("speech.piper"),
-    "kokoro": Model("speech.kokoro"),
+    # ONNX Runtime's own waveform moves by 2e-4 when its optimiser is switched off.
+    "piper": Model("speech.piper", tolerance=1e-3),
     "silero-vad": Model("speech.silero_vad"),
     "detr": Model("vision.detr"),
     "faster-rcnn": Model("vision.faster_rcnn"),

@@ -49,7 +49,8 @@ def lightgbm_500_trees(target: Path) -> Cases:
     rows = rows.astype(np.float32)
     model = LGBMRegressor(n_estimators=500, num_leaves=63, random_state=0, verbose=-1)
     model.fit(rows[2000:], values[2000:])
-    inputs = [("features", onnxmltools_types.FloatTensorType(["batch", 28]))]
+    model.booster_.save_model(target.with_name("booster.txt"))  # For compiled tree predictors.
+    inputs = [("features", onnxmltools_types.FloatTensorType([None, 28]))]
     onnx.save(onnxmltools.convert_lightgbm(model, initial_types=inputs), target)
     return {DEFAULT_CASE: {"features": rows[:2000]}, "one-row": {"features": rows[:1]}}
 
@@ -64,8 +65,8 @@ def pipeline(target: Path, kind: str) -> Cases:
     model = make_pipeline(columns, classifier).fit(table[::2], labels[::2])
 
     _register_boosters()
-    inputs = [(column, FloatTensorType(["batch", 1])) for column in numeric]
-    inputs.append(("shade", StringTensorType(["batch", 1])))
+    inputs = [(column, FloatTensorType([None, 1])) for column in numeric]
+    inputs.append(("shade", StringTensorType([None, 1])))
     onnx.save(skl2onnx.convert_sklearn(model, initial_types=inputs, target_opset=_OPSETS), target)
 
     feeds = {column: table[[column]].to_numpy()[1::2] for column in numeric}
@@ -78,7 +79,7 @@ def tfidf_pipeline(target: Path) -> Cases:
     model.fit(SENTENCES[:12], ["with but" if "but" in text else "other" for text in SENTENCES[:12]])
     converted = skl2onnx.convert_sklearn(
         model,
-        initial_types=[("text", StringTensorType(["batch", 1]))],
+        initial_types=[("text", StringTensorType([None, 1]))],
         target_opset=_OPSETS,
         # ONNX Runtime cannot load the default, en_US.UTF-8, where that locale is not installed.
         options={TfidfVectorizer: {"locale": "C"}},

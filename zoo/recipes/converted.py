@@ -29,7 +29,9 @@ def fused_bert(target: Path) -> Cases:
 
 def dynamic_int8(target: Path, source_name: str, weight_range: str) -> Cases:
     source = fetch(source_name)
-    quantization.quantize_dynamic(source.path, target, reduce_range=weight_range == "reduced")
+    reduced = weight_range == "reduced"
+    # A scale for each column makes up for the bit that the reduced range gives away.
+    quantization.quantize_dynamic(source.path, target, per_channel=reduced, reduce_range=reduced)
     return source.cases()
 
 

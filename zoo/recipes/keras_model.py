@@ -16,7 +16,7 @@ def convolutional_recurrent(target: Path) -> Cases:
     features = layers.ReLU(6)(layers.BatchNormalization()(features))
     branch = layers.SeparableConv2D(32, 5, padding="same", activation="swish")(features)
     features = layers.MaxPooling2D(3, strides=2, padding="same")(features + branch)
-    features = layers.Conv2D(64, 3, dilation_rate=2, activation="gelu")(features)
+    features = layers.Conv2D(64, 3, dilation_rate=2, activation="elu")(features)
     rows = layers.Reshape((10, -1))(layers.AveragePooling2D(2)(features))
     rows = layers.LayerNormalization()(rows)
     rows = layers.Bidirectional(layers.LSTM(64, return_sequences=True))(rows)

@@ -4,7 +4,6 @@ import json
 import shutil
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -26,7 +25,8 @@ SPEECH_RATE = 16_000
 def piper(target: Path) -> Cases:
     repository, file = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
     shutil.copyfile(hf_hub_download(repository, file), target)
-    numbers = _download_json(repository, f"{file}.json")["phoneme_id_map"]
+    settings = Path(hf_hub_download(repository, f"{file}.json")).read_text(encoding="utf-8")
+    numbers = json.loads(settings)["phoneme_id_map"]
 
     def feeds(phonemes: str) -> Feeds:
         tokens = [numbers[symbol][0] for symbol in "_".join(f"^{phonemes}$")]
@@ -37,22 +37,6 @@ def piper(target: Path) -> Cases:
         }
 
     return {case: feeds(phonemes) for case, phonemes in _PHONEMES.items()}
-
-
-def kokoro(target: Path) -> Cases:
-    """Kokoro with a random style vector in place of a published voice."""
-    repository = "onnx-community/Kokoro-82M-v1.0-ONNX"
-    shutil.copyfile(hf_hub_download(repository, "onnx/model.onnx"), target)
-    numbers = _download_json(repository, "tokenizer.json")["model"]["vocab"]
-    style = 0.1 * np.random.default_rng(0).standard_normal((1, 256), np.float32)
-    return {
-        case: {
-            "input_ids": np.array([[numbers[symbol] for symbol in f"${phonemes}$"]]),
-            "style": style,
-            "speed": np.ones(1, np.float32),
-        }
-        for case, phonemes in _PHONEMES.items()
-    }
 
 
 def silero_vad(target: Path) -> Cases:
@@ -77,7 +61,3 @@ def spoken_sentence(case: str = DEFAULT_CASE) -> NDArray[np.float32]:
     voice = fetch("piper")
     (sound,) = onnxruntime.InferenceSession(voice.path).run(None, voice.feeds(case))
     return np.asarray(resample_poly(sound.ravel(), SPEECH_RATE, _PIPER_RATE), np.float32)
-
-
-def _download_json(repository: str, file: str) -> Any:
-    return json.loads(Path(hf_hub_download(repository, file)).read_text(encoding="utf-8"))

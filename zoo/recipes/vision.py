@@ -72,9 +72,14 @@ def detr(target: Path) -> Cases:
 def faster_rcnn(target: Path) -> Cases:
     torch.manual_seed(0)
     model = torchvision.models.get_model(
-        "fasterrcnn_mobilenet_v3_large_320_fpn", weights_backbone=None, num_classes=4
+        "fasterrcnn_mobilenet_v3_large_320_fpn",
+        weights_backbone=None,
+        num_classes=4,
+        box_detections_per_img=500,
     )
     _enliven(model.backbone, 320)
+    # Spreads the scores out, so that the threshold matters and rounding cannot reorder boxes.
+    torch.nn.init.normal_(model.roi_heads.box_predictor.cls_score.weight, std=0.2)
     cases = {
         DEFAULT_CASE: {"image": photographs(1, 320, 480)[0]},
         "300x300": {"image": photographs(2, 300, 300)[1]},
