@@ -52,9 +52,9 @@ static inline Integers dot_bytes(Integers sums, Integers left, Integers right) {
 
 enum {
     CHAINS = 12, // Independent sums: enough to hide the latency, few enough for 16 registers.
-    STEPS = 2000000,
+    STEPS = 10000000,
     STREAMS = 4, // A core fetches more from several places at once than from one.
-    ROUNDS = 15,
+    ROUNDS = 10,
     MOST_THREADS = 1024,
 };
 #define TOTAL_BYTES ((size_t)1 << 29) // Far beyond any cache.
