@@ -1,6 +1,7 @@
 // Reads handwritten digits with a small convolutional network: digits MODEL SAMPLES
 // It shows the quickest way to run a model: into the caller's own memory, with no allocation.
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
 #include "sard.h"
@@ -16,12 +17,13 @@ static double seconds_now(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-// A sample is the digit that was written, then the ink in each cell.
+// A sample is a line: the digit that was written, then the ink in each cell.
 static bool read_sample(FILE *samples, int *written) {
-    if (fscanf(samples, "%1d", written) != 1) return false;
+    char line[256], *next;
+    if (!fgets(line, sizeof line, samples)) return false;
+    *written = (int)strtol(line, &next, 10);
     for (int row = 0; row < SIDE; row++)
-        for (int column = 0; column < SIDE; column++)
-            if (fscanf(samples, "%f", &picture[row][column]) != 1) return false;
+        for (int column = 0; column < SIDE; column++) picture[row][column] = strtof(next, &next);
     return true;
 }
 
