@@ -34,6 +34,11 @@ Status model_read(Arena *arena, const ModelSource *source, Model *model, Error *
 // Fills in the description alone, which works whatever the model's operators are.
 Status model_describe(Arena *arena, const ModelSource *source, SardModelInfo *info, Error *error);
 
+// Finds a file that a model names, relative to `folder` or (with NULL) to the model's own. Refuses
+// one that is missing or lies outside. `model_path` may be NULL if there is a folder.
+Status model_find_companion(Arena *arena, const char *model_path, const char *folder,
+                            const char *location, const char **path, Error *error);
+
 // Writes the graph as it stands, with weights in a file beside it if they pass protobuf's limit.
 // Sard's own operators and fused nodes are in DOMAIN_SARD, and read back as they were.
 Status model_write(const Model *model, const char *path, Error *error);

@@ -151,10 +151,14 @@ struct Operator {
 
     Status (*evaluate)(const DynamicCall *call, Error *error);
 
-    // For an operator with subgraphs: what the subgraph's own input at `position` will be. `inputs`
-    // are the node's, without captures. Nothing need be assumed that may change from trip to trip.
+    // For an operator with subgraphs: what the subgraph's own input at `position` is at first.
+    // `inputs` are the node's, without captures. *shape arrives as declared, or without a type.
     Status (*subgraph_input)(const void *attributes, const Shape *inputs, int input_count,
                              int position, Shape *shape, Error *error);
+
+    // Once the subgraph has been read with those inputs: drops from them whatever a later trip may
+    // contradict. If that changes any, it returns true and the subgraph is read again.
+    bool (*subgraph_loosen)(const void *attributes, Shape *inputs, int count, int round);
 };
 
 // The struct, its fields, and its defaults as an initialiser: ATTRIBUTES(Gather, fields, .axis =

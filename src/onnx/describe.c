@@ -1,0 +1,67 @@
+// What a model says of itself: its ports and its metadata.
+#include "onnx/reader.h"
+
+// Before it, every initializer had to be listed as an input, which did not make it one.
+enum { IR_WITH_DEFAULTS = 4 };
+
+Map initializer_names(Arena *arena, const GraphProto *graph) {
+    Map names = {0};
+    for (size_t i = 0; i < graph->initializer.count; i++) {
+        TensorProto *tensor = &graph->initializer.items[i];
+        *map_insert_text(arena, &names, tensor->name) = tensor;
+    }
+    for (size_t i = 0; i < graph->sparse_initializer.count; i++) {
+        TensorProto *values = graph->sparse_initializer.items[i].values;
+        if (values) *map_insert_text(arena, &names, values->name) = values;
+    }
+    return names;
+}
+
+static SardPort read_port(const Reader *reader, const ValueInfoProto *proto, bool has_default) {
+    const SardType *type = type_read(reader, proto->type);
+    return (SardPort){reader_keep(reader, proto->name), type_name(reader->arena, type), type,
+                      has_default};
+}
+
+static void describe_ports(const Reader *reader, SardModelInfo *info) {
+    const GraphProto *graph = reader->proto.graph;
+    Map initializers = initializer_names(reader->scratch, graph);
+    SardPort *inputs = ARENA_ARRAY(reader->arena, SardPort, graph->input.count);
+    bool allows_defaults = reader->proto.ir_version >= IR_WITH_DEFAULTS;
+    for (int with_default = 0; with_default <= allows_defaults; with_default++)
+        for (size_t i = 0; i < graph->input.count; i++) {
+            const ValueInfoProto *input = &graph->input.items[i];
+            if ((map_get_text(&initializers, input->name) != NULL) == with_default)
+                inputs[info->input_count++] = read_port(reader, input, with_default);
+        }
+    info->inputs = inputs;
+
+    SardPort *outputs = ARENA_ARRAY(reader->arena, SardPort, graph->output.count);
+    for (size_t i = 0; i < graph->output.count; i++)
+        outputs[i] = read_port(reader, &graph->output.items[i], false);
+    info->outputs = outputs;
+    info->output_count = graph->output.count;
+}
+
+Status reader_describe(Reader *reader, SardModelInfo *info) {
+    const ModelProto *proto = &reader->proto;
+    const Entries *entries = &proto->metadata_props;
+    SardProperty *metadata = ARENA_ARRAY(reader->arena, SardProperty, entries->count);
+    for (size_t i = 0; i < entries->count; i++)
+        metadata[i] = (SardProperty){reader_keep(reader, entries->items[i].key),
+                                     reader_keep(reader, entries->items[i].value)};
+    bool has_version = message_has(&proto->message, MODEL_VERSION);
+    *info = (SardModelInfo){
+        .metadata = metadata,
+        .metadata_count = entries->count,
+        .producer_name = reader_keep(reader, proto->producer_name),
+        .producer_version = reader_keep(reader, proto->producer_version),
+        .domain = reader_keep(reader, proto->domain),
+        .description = reader_keep(reader, proto->doc_string),
+        .graph_name = reader_keep(reader, proto->graph->name),
+        .graph_description = reader_keep(reader, proto->graph->doc_string),
+        .model_version = has_version ? proto->model_version : INT64_MAX,
+    };
+    describe_ports(reader, info);
+    return reader_survey(reader, info);
+}
