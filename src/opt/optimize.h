@@ -20,3 +20,8 @@ typedef struct {
 
 // Rewrites the graph and its subgraphs. Constants that are no longer used are freed.
 Status graph_optimize(Graph *graph, const OptimizeOptions *options, Error *error);
+
+// Replaces a node whose inputs are all constants by its results, for a back end that has no use for
+// a node that the optimiser left: a Concat, Cast or DequantizeLinear of weights. False, with
+// nothing changed, if it cannot. The node keeps its `next` link.
+bool node_fold(Graph *graph, Node *node);
