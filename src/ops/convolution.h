@@ -14,6 +14,10 @@ typedef struct {
     Formula activation;
 } Conv;
 
+// Checks a convolution's operands, and sets the dimensions of its result before any residual.
+Status conv_result_shape(const Conv *conv, const Shape *input, const Shape *weights,
+                         const Shape *bias, Shape *result, Error *error);
+
 // ConvTranspose(x, weights, bias?). In its WindowAxis the roles are swapped: input i adds to output
 // i * stride - pad_before + k * dilation.
 typedef struct {

@@ -4,6 +4,14 @@
 // General tensor operators.
 
 // Neural networks.
+FAMILY(matmul)
+FAMILY(convolution)
+FAMILY(pool)
+FAMILY(softmax)
+FAMILY(normalization)
+FAMILY(statistics)
+FAMILY(scaled_attention)
+FAMILY(resize)
 
 // Vendors' operators.
 

@@ -26,3 +26,10 @@ typedef struct {
     int64_t axis;
     bool logarithm;
 } Softmax;
+
+// LRN(x) = x / (bias + alpha / size * sum)^beta, where the sum is of the squares in `size`
+// neighbouring channels, (size - 1) / 2 of them before the element's own.
+typedef struct {
+    int64_t size;
+    float alpha, beta, bias;
+} LocalResponse;
