@@ -144,22 +144,11 @@ const void *datum_data(Datum *datum) {
     return datum->tensor.data = copy;
 }
 
-// The bytes from the lowest element of a tensor to the end of its highest.
-static Tensor span_of(const Tensor *tensor) {
-    int64_t low = 0, high = 0, size = (int64_t)element_size(tensor->type);
-    for (int i = 0; i < tensor->rank; i++) {
-        int64_t reach = (tensor->dims[i] - 1) * tensor->strides[i];
-        *(reach < 0 ? &low : &high) += reach;
-    }
-    int64_t length = (high - low + 1) * size;
-    return tensor_dense(SARD_UINT8, 1, &length, (char *)tensor->data + low * size);
-}
-
 // Describes a device tensor's twin on the host, strides and gaps included.
 static Status mirror_on_host(const Datum *datum, Arena *scratch, Tensor *mirror, Error *error) {
     *mirror = datum->tensor;
     if (!datum->device) return SARD_OK;
-    Tensor span = span_of(mirror);
+    Tensor span = tensor_span(mirror);
     char *bytes = arena_reserve(scratch, (size_t)span.count, 1);
     mirror->data = bytes + ((char *)mirror->data - (char *)span.data);
     return datum->device->copy(datum->device, span.data, bytes, (size_t)span.count, error);
@@ -183,13 +172,14 @@ Status datum_assign(const Datum *source, Datum *target, Arena *scratch, Error *e
         tensor_copy(&copy->tensor, to);
         Arena old = target->strings;
         target->strings = copy->strings;
+        target->string_rooms = NULL;
         copy->strings = old;
         return SARD_OK;
     }
     tensor_copy(&host_from, &host_to);
     if (!target->device) return SARD_OK;
-    Tensor span = span_of(to);
-    return target->device->copy(target->device, span_of(&host_to).data, span.data,
+    Tensor span = tensor_span(to);
+    return target->device->copy(target->device, tensor_span(&host_to).data, span.data,
                                 (size_t)span.count, error);
 }
 

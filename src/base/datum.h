@@ -38,7 +38,8 @@ struct SardValue {
     Datum *owner;                  // Kept alive for as long as this datum.
     void (*on_free)(Datum *datum); // Optional: frees memory that lies apart, or unmaps a file.
     void (*on_discard)(void *start, size_t length); // Of a mapped file: gives pages back.
-    Arena strings; // The bytes that a string tensor's elements point to.
+    Arena strings;        // The bytes that a string tensor's elements point to.
+    String *string_rooms; // In `strings`: the room that a caller was given for each element.
 
     Datum **items; // Of a sequence or optional; a map has its keys, then its values.
     size_t item_count;

@@ -156,6 +156,17 @@ int64_t tensor_offset(const Tensor *tensor, int64_t position) {
     return offset;
 }
 
+Tensor tensor_span(const Tensor *tensor) {
+    if (tensor->count == 0) return tensor_dense(SARD_UINT8, 1, &tensor->count, NULL);
+    int64_t low = 0, high = 0, size = (int64_t)element_size(tensor->type);
+    for (int i = 0; i < tensor->rank; i++) {
+        int64_t reach = (tensor->dims[i] - 1) * tensor->strides[i];
+        *(reach < 0 ? &low : &high) += reach;
+    }
+    int64_t length = (high - low + 1) * size;
+    return tensor_dense(SARD_UINT8, 1, &length, (char *)tensor->data + low * size);
+}
+
 bool index_next(int64_t *index, const int64_t *dims, int rank) {
     for (int axis = rank - 1; axis >= 0; axis--) {
         if (++index[axis] < dims[axis]) return true;

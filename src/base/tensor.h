@@ -54,6 +54,9 @@ void tensors_coalesce(Tensor *tensors, int count);
 // How many elements from `data` the element at a row-major position lies.
 int64_t tensor_offset(const Tensor *tensor, int64_t position);
 
+// The bytes from a tensor's lowest element to the end of its highest.
+Tensor tensor_span(const Tensor *tensor);
+
 // Copies between two tensors of one element size and shape. Strings are copied as references.
 void tensor_copy(const Tensor *source, const Tensor *target);
 

@@ -1,0 +1,126 @@
+// What the planner offers to kernels while they bind: see backend.h.
+#include "plan/binder.h"
+
+#include <string.h>
+
+Arena *binder_arena(Binder *binder) { return &binder->plan->arena; }
+
+static Region *create_region(Arena *arena, RegionKind kind, size_t size) {
+    Region *region = arena_reserve(arena, 1, sizeof(Region));
+    *region = (Region){.kind = kind, .size = size, .first_step = -1, .last_step = -1};
+    return region;
+}
+
+Region *binder_add_region(Binder *binder, RegionKind kind, size_t size) {
+    return create_region(binder_arena(binder), kind, size);
+}
+
+Region *region_fixed(Arena *arena, const Datum *datum) {
+    Region *region = create_region(arena, REGION_FIXED, tensor_bytes(&datum->tensor));
+    region->address = datum->tensor.data;
+    region->device = datum->device;
+    return region;
+}
+
+void binder_fix(Binder *binder, Operand *operand) {
+    operand->region = binder_add_region(binder, REGION_FIXED, tensor_bytes(&operand->tensor));
+    operand->region->address = operand->tensor.data;
+    operand->offset = 0;
+}
+
+void binder_allocate(Binder *binder, Operand *operand, const int *order) {
+    Tensor *tensor = &operand->tensor;
+    tensor_set_order(tensor, order);
+    tensor->data = NULL;
+    size_t size = memory_size((size_t)tensor->count, element_size(tensor->type));
+    operand->region = binder_add_region(binder, REGION_WORKSPACE, size);
+    operand->offset = 0;
+}
+
+Operand binder_temporary(Binder *binder, ElementType type, int rank, const int64_t *dims) {
+    size_t count = 1;
+    for (int i = 0; i < rank; i++) count = memory_size(count, (size_t)dims[i]);
+    Operand operand = {.tensor = tensor_dense(type, rank, dims, NULL)};
+    binder_allocate(binder, &operand, NULL);
+    return operand;
+}
+
+Operand binder_arrange(Binder *binder, const Operand *operand, const int *order) {
+    Operand arranged = *operand;
+    if (!tensor_is_present(&operand->tensor)) return arranged;
+    if (tensor_has_order(&operand->tensor, order)) {
+        tensor_set_order(&arranged.tensor, order); // Tidies the axes of size one.
+        return arranged;
+    }
+    binder_allocate(binder, &arranged, order);
+    binder->backend->bind_copy(binder, operand, &arranged);
+    return arranged;
+}
+
+void *binder_add_step(Binder *binder, const char *kernel, StepFunction function, size_t size) {
+    Step step = {.function = function,
+                 .arguments = arena_allocate(binder_arena(binder), 1, size),
+                 .size = size,
+                 .kernel = kernel,
+                 .node = binder->node};
+    LIST_PUSH(binder_arena(binder), &binder->plan->steps, step);
+    return step.arguments;
+}
+
+static Step *newest_step(Binder *binder) {
+    return &binder->plan->steps.items[binder->plan->steps.count - 1];
+}
+
+// A fixed region's address for this back end. One on the host is copied to a device if need be.
+static char *fixed_address(Binder *binder, const Region *region) {
+    const Device *device = binder->backend->device;
+    if (region->device == device || region->size == 0) return region->address;
+    Tensor bytes = tensor_dense(SARD_UINT8, 1, (int64_t[]){(int64_t)region->size}, NULL);
+    char *address = datum_like(binder_arena(binder), &bytes, device)->tensor.data;
+    if (!binder->status)
+        binder->status =
+            device->copy(device, region->address, address, region->size, binder->error);
+    return address;
+}
+
+void binder_link(Binder *binder, void *site, const Operand *operand) {
+    Region *region = operand->region;
+    if (!tensor_is_present(&operand->tensor)) return;
+    int64_t offset = operand->tensor.count > 0 ? operand->offset : 0;
+    offset *= (int64_t)element_size(operand->tensor.type);
+    newest_step(binder)->bytes += (uint64_t)minimum(
+        (int64_t)tensor_bytes(&operand->tensor), region->size ? (int64_t)region->size : INT64_MAX);
+    if (region->kind == REGION_FIXED) {
+        char *address = fixed_address(binder, region);
+        if (address) address += offset;
+        memcpy(site, (void *)&address, sizeof address);
+        return;
+    }
+    region->last_step = (int)binder->plan->steps.count - 1;
+    if (region->first_step < 0) {
+        region->first_step = region->last_step;
+        LIST_PUSH(binder->scratch, &binder->regions, region);
+    }
+    LIST_PUSH(binder->scratch, &binder->links, (Link){site, region, offset});
+}
+
+void binder_need_scratch(Binder *binder, size_t size) {
+    size = (size_t)round_up((int64_t)memory_size(size, 1), CACHE_LINE);
+    if (size > binder->plan->scratch_size) binder->plan->scratch_size = size;
+}
+
+void binder_count_operations(Binder *binder, double operations) {
+    newest_step(binder)->operations += operations;
+}
+
+void binder_finish(Binder *binder) {
+    Plan *plan = binder->plan;
+    plan->workspace_size = regions_lay_out(binder->regions.items, binder->regions.count,
+                                           plan->steps.count, binder->scratch);
+    for (size_t i = 0; i < binder->links.count; i++) {
+        const Link *link = &binder->links.items[i];
+        if (link->region->kind == REGION_WORKSPACE)
+            LIST_PUSH(&plan->arena, &plan->workspace_links, *link);
+        else LIST_PUSH(&plan->arena, &plan->external_links, *link);
+    }
+}

@@ -1,0 +1,23 @@
+// The state of one binding, shared by the planner's own files.
+#pragma once
+
+#include "plan/plan.h"
+
+struct Binder {
+    Plan *plan;
+    const Backend *backend;
+    const Node *node; // The one being bound.
+    Arena *scratch;
+    LIST(Region *) regions; // In the order of their first steps.
+    LIST(Link) links;
+    Status status; // Of a service that has no way to return one.
+    Error *error;
+};
+
+Region *binder_add_region(Binder *binder, RegionKind kind, size_t size);
+
+// Gives an operand whose `data` is set a region at that address.
+void binder_fix(Binder *binder, Operand *operand);
+
+// Lays out the workspace and sorts the links, once every step has been added.
+void binder_finish(Binder *binder);

@@ -1,0 +1,75 @@
+// Lays out a plan's workspace, like an allocator that plays the run in advance. It takes time in
+// proportion to the plan's length, since a new shape must cost microseconds.
+#include "plan/plan.h"
+
+#include <string.h>
+
+typedef struct {
+    size_t start, end;
+} Hole;
+
+typedef struct {
+    Hole *holes; // In order, and never touching.
+    size_t count;
+    size_t top;
+} Heap;
+
+static size_t padded_size(const Region *region) {
+    return (size_t)round_up((int64_t)region->size, CACHE_LINE);
+}
+
+static void remove_hole(Heap *heap, Hole *hole) {
+    heap->count--;
+    memmove(hole, hole + 1, (size_t)(heap->holes + heap->count - hole) * sizeof(Hole));
+}
+
+static size_t take(Heap *heap, size_t size) {
+    Hole *best = NULL;
+    for (Hole *hole = heap->holes; hole < heap->holes + heap->count; hole++) {
+        size_t room = hole->end - hole->start;
+        if (room >= size && (!best || room < best->end - best->start)) best = hole;
+    }
+    if (best) {
+        size_t start = best->start;
+        best->start += size;
+        if (best->start == best->end) remove_hole(heap, best);
+        return start;
+    }
+    bool ends_in_hole = heap->count > 0 && heap->holes[heap->count - 1].end == heap->top;
+    size_t start = ends_in_hole ? heap->holes[--heap->count].start : heap->top;
+    heap->top = memory_size(start + size, 1);
+    return start;
+}
+
+static void give_back(Heap *heap, size_t start, size_t size) {
+    if (size == 0) return;
+    Hole *hole = heap->holes + heap->count;
+    while (hole > heap->holes && hole[-1].start > start) hole--;
+    memmove(hole + 1, hole, (size_t)(heap->holes + heap->count++ - hole) * sizeof(Hole));
+    *hole = (Hole){start, start + size};
+    if (hole + 1 < heap->holes + heap->count && hole[1].start == hole->end) {
+        hole->end = hole[1].end;
+        remove_hole(heap, hole + 1);
+    }
+    if (hole > heap->holes && hole[-1].end == hole->start) {
+        hole[-1].end = hole->end;
+        remove_hole(heap, hole);
+    }
+}
+
+size_t regions_lay_out(Region *const *regions, size_t count, size_t step_count, Arena *scratch) {
+    Heap heap = {.holes = arena_reserve(scratch, count + 1, sizeof(Hole))};
+    Region **finished_by = ARENA_ARRAY(scratch, Region *, step_count);
+    int step = 0;
+    for (size_t i = 0; i < count; i++) {
+        Region *region = regions[i];
+        if (region->kind != REGION_WORKSPACE) continue;
+        for (; step < region->first_step; step++)
+            for (const Region *done = finished_by[step]; done; done = done->next_finished)
+                give_back(&heap, done->place, padded_size(done));
+        region->place = take(&heap, padded_size(region));
+        region->next_finished = finished_by[region->last_step];
+        finished_by[region->last_step] = region;
+    }
+    return heap.top;
+}

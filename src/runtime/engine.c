@@ -1,0 +1,133 @@
+// Building engines, and what they say of themselves.
+#include "runtime/engine.h"
+
+#include "base/pool.h"
+#include "base/system.h"
+#include "plan/plan.h"
+#include "runtime/api.h"
+#include "runtime/context.h"
+
+static Status compile_graph(Backend *backend, Graph *graph, Error *error) {
+    TRY(backend->compile(backend, graph, error));
+    for (Node *node = graph->first; node; node = node->next)
+        for (int i = 0; i < node->subgraph_count; i++)
+            TRY(compile_graph(backend, node->subgraphs[i], error));
+    return SARD_OK;
+}
+
+static void keep_inputs(const Node *node) {
+    for (int i = 0; i < node->input_count; i++) {
+        Value *value = node->inputs[i];
+        if (value && value->constant) value->shape.data = datum_data(value->constant);
+    }
+}
+
+// Copies each constant that was not packed out of the model's bytes, which are about to go.
+static void keep_constants(const Graph *graph) {
+    for (const Node *node = graph->first; node; node = node->next) {
+        keep_inputs(node);
+        for (int i = 0; i < node->subgraph_count; i++) keep_constants(node->subgraphs[i]);
+    }
+    keep_inputs(&graph->sink);
+}
+
+static Status create_backends(SardEngine *engine, const SardOptions *options, Backend **host,
+                              Backend **device, Error *error) {
+    *device = NULL;
+    if (options->device.kind != SARD_CPU)
+        return error_set(error, SARD_DEVICE_ERROR, "this build of Sard runs on the CPU alone");
+    if (options->precision != PRECISION_FP32)
+        return error_set(error, SARD_UNSUPPORTED,
+                         "on the CPU the precision can only be fp32; the others need a GPU");
+    *host = reference_backend_create(&engine->arena);
+    return SARD_OK;
+}
+
+static Status optimize(SardEngine *engine, const SardOptions *options, bool on_host, Error *error) {
+    OptimizeOptions settings = {.level = options->optimization,
+                                .disabled_rules = options->disabled_rules,
+                                .widen_halves = on_host && options->kernels == KERNELS_TUNED,
+                                .log = &engine->log};
+    TRY(graph_optimize(engine->model.graph, &settings, error));
+    if (!options->optimized_model_path) return SARD_OK;
+    return model_write(&engine->model, options->optimized_model_path, error);
+}
+
+static Status build(SardEngine *engine, ModelSource source, const SardOptions *options,
+                    Error *error) {
+    Backend *host, *device;
+    TRY(create_backends(engine, options, &host, &device, error));
+    source.external_folder = options->external_data_folder;
+    source.overrides = options->overrides.items;
+    source.override_count = options->overrides.count;
+    source.log = &engine->log;
+    Model *model = &engine->model;
+    TRY(model_read(&engine->arena, &source, model, error));
+    TRY(optimize(engine, options, !device, error));
+    if (device) TRY(compile_graph(device, model->graph, error));
+    TRY(compile_graph(host, model->graph, error));
+
+    keep_constants(model->graph);
+    for (size_t i = 0; i < model->info.input_count; i++)
+        if (model->defaults[i]) datum_data(model->defaults[i]);
+    engine->programs = (ProgramSet){.host = host, .device = device};
+    engine->main = program_build(&engine->programs, model->graph);
+    return SARD_OK;
+}
+
+static Status create(const ModelSource *source, const SardOptions *options, SardEngine **engine,
+                     Error *error) {
+    REQUIRE_ARGUMENT(engine, error, "the place for the engine may not be NULL");
+    *engine = NULL;
+    REQUIRE_ARGUMENT(source->path || source->bytes, error, "no model was given");
+    *engine = memory_allocate(sizeof(SardEngine));
+    **engine = (SardEngine){.references = 1, .log = options->log};
+    pool_retain();
+    return build(*engine, *source, options, error);
+}
+
+static Status create_guarded(const ModelSource *source, const SardOptions *options,
+                             SardEngine **engine, Error *error) {
+    RETURN_GUARDED(error, create(source, options, engine, GUARDED_ERROR));
+}
+
+static Status load(const ModelSource *source, const SardOptions *options, SardEngine **engine,
+                   Error *error) {
+    Status status = create_guarded(source, options ? options : &default_options, engine, error);
+    if (status && engine) {
+        sard_engine_free(*engine);
+        *engine = NULL;
+    }
+    return status;
+}
+
+SardStatus sard_engine_load(const char *path, const SardOptions *options, SardEngine **engine,
+                            SardError *error) {
+    return load(&(ModelSource){.path = path}, options, engine, error);
+}
+
+SardStatus sard_engine_load_bytes(const void *bytes, size_t size, const SardOptions *options,
+                                  SardEngine **engine, SardError *error) {
+    return load(&(ModelSource){.bytes = size ? bytes : "", .size = size}, options, engine, error);
+}
+
+SardEngine *sard_engine_retain(SardEngine *engine) {
+    if (engine) atomic_fetch_add_explicit(&engine->references, 1, memory_order_relaxed);
+    return engine;
+}
+
+void sard_engine_free(SardEngine *engine) {
+    if (!engine || atomic_fetch_sub_explicit(&engine->references, 1, memory_order_acq_rel) != 1)
+        return;
+    contexts_free(engine);
+    arena_free(&engine->arena);
+    memory_free(engine);
+    pool_release();
+}
+
+const SardModelInfo *sard_engine_info(const SardEngine *engine) { return &engine->model.info; }
+
+SardDevice sard_engine_device(const SardEngine *engine) {
+    const Backend *device = engine->programs.device;
+    return device ? device->device->identity : (SardDevice){SARD_CPU, 0};
+}

@@ -1,0 +1,178 @@
+#include "runtime/execute.h"
+
+#include "base/system.h"
+#include "ops/evaluate.h"
+#include "ops/infer.h"
+
+// One stage in flight.
+typedef struct {
+    Context *context;
+    Frame *frame;
+    const Stage *stage;
+    Datum *const *targets;
+} Visit;
+
+static Status check_cancelled(const Context *context, Error *error) {
+    const volatile int *cancel = context->options.cancel;
+    if (!cancel || !__atomic_load_n(cancel, __ATOMIC_RELAXED)) return SARD_OK;
+    return error_set(error, SARD_CANCELLED, "the run was cancelled");
+}
+
+static Datum *fetch(const Frame *frame, Source source) {
+    return source.slot == NO_SLOT ? source.constant : frame->slots[source.slot];
+}
+
+// ---- Segments ----
+
+static Status run_steps(const Context *context, const Plan *plan, const StepContext *step_context,
+                        Error *error) {
+    for (size_t i = 0; i < plan->steps.count; i++) {
+        const Step *step = &plan->steps.items[i];
+        TRY(check_cancelled(context, error));
+        if (step->function(step->arguments, step_context, error))
+            return node_blame(step->node, error);
+    }
+    return SARD_OK;
+}
+
+static Status run_observed(const Context *context, const Plan *plan,
+                           const StepContext *step_context, Error *error) {
+    for (size_t i = 0; i < plan->steps.count; i++) {
+        const Step *step = &plan->steps.items[i];
+        TRY(check_cancelled(context, error));
+        uint64_t start = clock_nanoseconds();
+        if (step->function(step->arguments, step_context, error))
+            return node_blame(step->node, error);
+        uint64_t elapsed = clock_nanoseconds() - start;
+        Datum *result = NULL;
+        if (step->result) {
+            result = datum_borrow(step_context->arena, step->result, STORAGE_CALLER, NULL);
+            result->device = plan->stage->backend->device;
+        }
+        observe_step(context, step, result, elapsed, plan->workspace_size, step_context->arena);
+        arena_reset(step_context->arena);
+    }
+    return SARD_OK;
+}
+
+static Status gather_entries(const Visit *visit, Datum **entries, Error *error) {
+    const Stage *stage = visit->stage;
+    for (size_t i = 0; i < stage->entries.count; i++) {
+        const Entry *entry = &stage->entries.items[i];
+        const Device *device = entry->keyed ? NULL : stage->backend->device;
+        entries[i] = fetch(visit->frame, entry->source);
+        if (entry->keyed || (entries[i]->device != device && !entry->dims_only))
+            TRY(datum_place(&visit->frame->scratch, entries[i], device, &entries[i], error));
+    }
+    return SARD_OK;
+}
+
+static Datum *memory_for_exit(const Visit *visit, const Exit *exit, const PlannedExit *planned) {
+    if (planned->known) return datum_retain(planned->known);
+    const Device *device = visit->stage->backend->device;
+    Datum *target =
+        visit->targets && exit->output != NO_OUTPUT ? visit->targets[exit->output] : NULL;
+    if (target && target->device == device && target->tensor.type == planned->tensor.type &&
+        tensor_same_dims(&target->tensor, &planned->tensor))
+        return datum_retain(target);
+    return context_take_tensor(visit->context, &planned->tensor, device);
+}
+
+static Status run_segment(const Visit *visit, Error *error) {
+    Context *context = visit->context;
+    const Stage *stage = visit->stage;
+    const Backend *backend = stage->backend;
+    size_t entry_count = stage->entries.count;
+    Datum **externals =
+        arena_reserve(&visit->frame->scratch, entry_count + stage->exits.count, sizeof(Datum *));
+    TRY(gather_entries(visit, externals, error));
+    Plan *plan;
+    TRY(context_find_plan(context, stage, externals, &visit->frame->scratch, &plan, error));
+    for (size_t i = 0; i < stage->exits.count; i++) {
+        const Exit *exit = &stage->exits.items[i];
+        externals[entry_count + i] = visit->frame->slots[exit->slot] =
+            memory_for_exit(visit, exit, &plan->exits[i]);
+    }
+
+    Workshop *workshop = backend->device ? &context->device : &context->host;
+    size_t scratch_size = memory_size(plan->scratch_size, (size_t)backend->threads);
+    char *memory = workshop_reserve(workshop, plan->workspace_size + scratch_size);
+    plan_link(plan, memory, externals);
+    StepContext step_context = {.state = workshop->state,
+                                .threads = backend->threads,
+                                .scratch = memory + plan->workspace_size,
+                                .scratch_stride = plan->scratch_size,
+                                .arena = &context->step_scratch};
+    if (context->options.observer) return run_observed(context, plan, &step_context, error);
+    if (backend->execute) return backend->execute(plan, &step_context, error);
+    return run_steps(context, plan, &step_context, error);
+}
+
+// ---- Dynamic nodes ----
+
+static Status run_subgraph(const DynamicCall *call, int index, Datum *const *inputs,
+                           Datum **outputs, Arena *holder, Error *error) {
+    const Visit *visit = call->runner;
+    return program_run(visit->context, visit->stage->subprograms[index], inputs, NULL, outputs,
+                       holder, error);
+}
+
+static Status run_dynamic(Visit *visit, Error *error) {
+    const Stage *stage = visit->stage;
+    const Node *node = stage->items.items[0].node;
+    Arena *scratch = &visit->frame->scratch;
+    Datum **inputs = ARENA_ARRAY(scratch, Datum *, stage->entries.count);
+    for (size_t i = 0; i < stage->entries.count; i++)
+        inputs[i] = fetch(visit->frame, stage->entries.items[i].source);
+    DynamicCall call = {.node = node,
+                        .attributes = node->attributes,
+                        .inputs = inputs,
+                        .outputs = ARENA_ARRAY(scratch, Datum *, stage->exits.count),
+                        .input_count = node->input_count,
+                        .output_count = node->output_count,
+                        .scratch = scratch,
+                        .run_subgraph = run_subgraph,
+                        .runner = visit};
+    uint64_t start = visit->context->options.observer ? clock_nanoseconds() : 0;
+    if (node_evaluate(&call, error)) return node_blame(node, error);
+    for (size_t i = 0; i < stage->exits.count; i++) {
+        int slot = stage->exits.items[i].slot;
+        if (slot != NO_SLOT) visit->frame->slots[slot] = datum_retain(call.outputs[i]);
+    }
+    // A subgraph's steps have been reported one by one.
+    if (start && node->subgraph_count == 0)
+        observe_step(visit->context, &(Step){.kernel = "reference", .node = node}, call.outputs[0],
+                     clock_nanoseconds() - start, 0, scratch);
+    return SARD_OK;
+}
+
+// ---- Programs ----
+
+static void empty_slot(Context *context, Frame *frame, int slot) {
+    context_release(context, frame->slots[slot]);
+    frame->slots[slot] = NULL;
+}
+
+Status program_run(Context *context, const Program *program, Datum *const *inputs,
+                   Datum *const *targets, Datum **outputs, Arena *holder, Error *error) {
+    TRY(check_cancelled(context, error));
+    Frame *frame = &context->frames[program->number];
+    if (!frame->slots) {
+        frame->slots = ARENA_ARRAY(&context->arena, Datum *, (size_t)program->slot_count);
+        frame->slot_count = program->slot_count;
+    }
+    for (size_t i = 0; i < program->graph->inputs.count; i++)
+        frame->slots[i] = datum_retain(inputs[i]);
+
+    for (size_t i = 0; i < program->stages.count; i++) {
+        Visit visit = {context, frame, program->stages.items[i], targets};
+        TRY(visit.stage->backend ? run_segment(&visit, error) : run_dynamic(&visit, error));
+        arena_reset(&frame->scratch);
+        for (size_t j = 0; j < visit.stage->finished.count; j++)
+            empty_slot(context, frame, visit.stage->finished.items[j]);
+    }
+    for (int i = 0; i < program->graph->sink.input_count; i++)
+        outputs[i] = datum_hold(holder, fetch(frame, program->outputs[i]));
+    for (int slot = 0; slot < program->slot_count; slot++) empty_slot(context, frame, slot);
+    return SARD_OK;
+}

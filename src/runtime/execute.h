@@ -1,0 +1,14 @@
+// Runs a program, stage by stage, in a context.
+#pragma once
+
+#include "runtime/context.h"
+
+// Runs the program on its inputs, and sets each output to a datum on any device that `holder`
+// holds. `targets` is NULL, or has for each output a dense tensor or NULL. A stage writes straight
+// into a target where it can, and the output is then that very target.
+Status program_run(Context *context, const Program *program, Datum *const *inputs,
+                   Datum *const *targets, Datum **outputs, Arena *holder, Error *error);
+
+// Tells the run's observer of a step that has finished.
+void observe_step(const Context *context, const Step *step, const Datum *result,
+                  uint64_t nanoseconds, size_t workspace_bytes, Arena *scratch);

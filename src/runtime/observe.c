@@ -1,0 +1,28 @@
+// Describes finished steps to a run's observer.
+#include "runtime/execute.h"
+
+static const char *const *names_of(Value *const *values, int count, Arena *scratch) {
+    const char **names = ARENA_ARRAY(scratch, const char *, (size_t)count);
+    for (int i = 0; i < count; i++) names[i] = values[i] ? values[i]->name : "";
+    return names;
+}
+
+void observe_step(const Context *context, const Step *step, const Datum *result,
+                  uint64_t nanoseconds, size_t workspace_bytes, Arena *scratch) {
+    const Node *node = step->node;
+    const Device *device = node->backend ? node->backend->device : result ? result->device : NULL;
+    SardStep seen = {.node = node->name,
+                     .operation = arena_format(scratch, "%s%s", node->entry->name, node->history),
+                     .kernel = step->kernel,
+                     .device = device ? device->identity : (SardDevice){SARD_CPU, 0},
+                     .nanoseconds = nanoseconds,
+                     .operations = (uint64_t)step->operations,
+                     .bytes = step->bytes,
+                     .workspace_bytes = workspace_bytes,
+                     .input_names = names_of(node->inputs, node->input_count, scratch),
+                     .input_count = (size_t)node->input_count,
+                     .output_names = names_of(node->outputs, node->output_count, scratch),
+                     .output_count = (size_t)node->output_count,
+                     .result = result};
+    context->options.observer(context->options.observer_user, &seen);
+}

@@ -1,0 +1,190 @@
+#include "runtime/options.h"
+
+#include "runtime/api.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct Option Option;
+
+// `name` is the whole name as it was given, and both texts last as long as the options.
+typedef Status (*Parser)(SardOptions *options, const Option *option, const char *name,
+                         const char *value, Error *error);
+
+struct Option {
+    const char *name; // One that ends with a dot is a prefix.
+    Parser parse;
+    size_t offset;
+    const char *const *choices; // Then NULL.
+};
+
+const SardOptions default_options = {.optimization = OPTIMIZE_ALL};
+
+static void *member_of(SardOptions *options, const Option *option) {
+    return (char *)options + option->offset;
+}
+
+static Status read_count(const char *value, int64_t *count, Error *error) {
+    char *end;
+    errno = 0;
+    long long number = strtoll(value, &end, 10);
+    REQUIRE_ARGUMENT(end != value && !*end && !errno && number >= 0, error,
+                     "expected a whole number that is not negative");
+    *count = number;
+    return SARD_OK;
+}
+
+static Status parse_count(SardOptions *options, const Option *option, const char *name,
+                          const char *value, Error *error) {
+    (void)name;
+    return read_count(value, member_of(options, option), error);
+}
+
+static Status parse_text(SardOptions *options, const Option *option, const char *name,
+                         const char *value, Error *error) {
+    (void)name, (void)error;
+    *(const char **)member_of(options, option) = *value ? value : NULL;
+    return SARD_OK;
+}
+
+static Status parse_choice(SardOptions *options, const Option *option, const char *name,
+                           const char *value, Error *error) {
+    (void)name;
+    for (int i = 0; option->choices[i]; i++)
+        if (text_equal(option->choices[i], value)) {
+            *(int *)member_of(options, option) = i;
+            return SARD_OK;
+        }
+    error_format(error, SARD_INVALID_ARGUMENT, "expected one of ");
+    for (int i = 0; option->choices[i]; i++)
+        error_append(error, "%s%s", i ? ", " : "", option->choices[i]);
+    return error->code;
+}
+
+static Status parse_device(SardOptions *options, const Option *option, const char *name,
+                           const char *value, Error *error) {
+    (void)option, (void)name;
+    int64_t index = 0;
+    bool is_cuda = text_equal(value, "cuda") ||
+                   (text_starts_with(value, "cuda:") && !read_count(value + 5, &index, error));
+    REQUIRE_ARGUMENT((is_cuda && index <= INT16_MAX) || text_equal(value, "cpu"), error,
+                     "expected cpu, cuda or cuda:N");
+    options->device = (SardDevice){is_cuda ? SARD_CUDA : SARD_CPU, (int)index};
+    return SARD_OK;
+}
+
+static Status parse_override(SardOptions *options, const Option *option, const char *name,
+                             const char *value, Error *error) {
+    DimOverride override = {.name = name + strlen(option->name)};
+    TRY(read_count(value, &override.size, error));
+    for (size_t i = 0; i < options->overrides.count; i++)
+        if (text_equal(options->overrides.items[i].name, override.name)) {
+            options->overrides.items[i] = override;
+            return SARD_OK;
+        }
+    LIST_PUSH(&options->arena, &options->overrides, override);
+    return SARD_OK;
+}
+
+// For ONNX Runtime's settings that steer machinery which Sard does not have. None changes an
+// answer, and docs/options.md lists them.
+static Status without_effect(SardOptions *options, const Option *option, const char *name,
+                             const char *value, Error *error) {
+    (void)options, (void)option, (void)name, (void)value, (void)error;
+    return SARD_OK;
+}
+
+#define MEMBER(name) .offset = offsetof(SardOptions, name)
+#define CHOICES(...) \
+    .choices = (const char *const[]) { __VA_ARGS__, NULL }
+
+static const Option table[] = {
+    {"threads", parse_count, MEMBER(threads)},
+    {"device", parse_device, MEMBER(device)},
+    {"precision", parse_choice, MEMBER(precision), CHOICES("fp32", "fp16", "bf16")},
+    {"optimization", parse_choice, MEMBER(optimization), CHOICES("none", "basic", "all")},
+    {"kernels", parse_choice, MEMBER(kernels), CHOICES("tuned", "reference")},
+    {"instruction_set", parse_text, MEMBER(instruction_set)},
+    {"disabled_rules", parse_text, MEMBER(disabled_rules)},
+    {"optimized_model_path", parse_text, MEMBER(optimized_model_path)},
+    {"external_data_folder", parse_text, MEMBER(external_data_folder)},
+    {"dim.", parse_override, MEMBER(overrides)},
+
+    // ONNX Runtime's session keys.
+    {"session.model_external_initializers_file_folder_path", parse_text,
+     MEMBER(external_data_folder)},
+    {.name = "session.intra_op.allow_spinning", .parse = without_effect},
+    {.name = "session.inter_op.allow_spinning", .parse = without_effect},
+    {.name = "session.force_spinning_stop", .parse = without_effect},
+    {.name = "session.dynamic_block_base", .parse = without_effect},
+    {.name = "session.disable_prepacking", .parse = without_effect},
+    {.name = "session.use_env_allocators", .parse = without_effect},
+    {.name = "session.use_device_allocator_for_initializers", .parse = without_effect},
+    {.name = "session.x64quantprecision", .parse = without_effect},
+    {.name = "optimization.enable_gelu_approximation", .parse = without_effect},
+};
+
+static const Option *find_option(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        const char *known = table[i].name;
+        bool is_prefix = known[strlen(known) - 1] == '.';
+        if (is_prefix ? text_starts_with(name, known) : text_equal(name, known)) return &table[i];
+    }
+    return NULL;
+}
+
+static Status set_option(SardOptions *options, const char *name, const char *value, Error *error) {
+    REQUIRE_ARGUMENT(options && name && value, error,
+                     "the options, name and value may not be NULL");
+    const Option *option = find_option(name);
+    if (!option) return error_set(error, SARD_UNSUPPORTED, "Sard has no option '%s'", name);
+    Setting setting = {arena_text(&options->arena, name, strlen(name)),
+                       arena_text(&options->arena, value, strlen(value))};
+    LIST_PUSH(&options->arena, &options->given, setting);
+    if (!option->parse(options, option, setting.name, setting.value, error)) return SARD_OK;
+    options->given.count--;
+    return error_prefix(error, "option '%s' is '%s', ", name, value);
+}
+
+static Status create_options(const SardOptions *source, SardOptions **options, Error *error) {
+    REQUIRE_ARGUMENT(options, error, "the place for the options may not be NULL");
+    *options = NULL;
+    *options = memory_allocate(sizeof(SardOptions));
+    **options = default_options;
+    (*options)->log = source->log;
+    for (size_t i = 0; i < source->given.count; i++)
+        TRY(set_option(*options, source->given.items[i].name, source->given.items[i].value, error));
+    return SARD_OK;
+}
+
+static Status create_guarded(const SardOptions *source, SardOptions **options, Error *error) {
+    RETURN_GUARDED(error, create_options(source, options, GUARDED_ERROR));
+}
+
+SardStatus sard_options_copy(const SardOptions *options, SardOptions **copy, SardError *error) {
+    Status status = create_guarded(options ? options : &default_options, copy, error);
+    if (status && copy) {
+        sard_options_free(*copy);
+        *copy = NULL;
+    }
+    return status;
+}
+
+SardStatus sard_options_create(SardOptions **options, SardError *error) {
+    return sard_options_copy(NULL, options, error);
+}
+
+void sard_options_free(SardOptions *options) {
+    if (options) arena_free(&options->arena);
+    memory_free(options);
+}
+
+SardStatus sard_options_set(SardOptions *options, const char *name, const char *value,
+                            SardError *error) {
+    RETURN_GUARDED(error, set_option(options, name, value, GUARDED_ERROR));
+}
+
+void sard_options_set_logger(SardOptions *options, SardLogger logger, void *user) {
+    if (options) options->log = (Log){logger, user};
+}

@@ -1,0 +1,31 @@
+// The options of an engine. Every name, Sard's and ONNX Runtime's, is parsed in options.c alone.
+#pragma once
+
+#include "onnx/model.h"
+#include "opt/optimize.h"
+
+typedef enum { PRECISION_FP32, PRECISION_FP16, PRECISION_BF16 } Precision;
+typedef enum { KERNELS_TUNED, KERNELS_REFERENCE } KernelChoice;
+
+typedef struct {
+    const char *name, *value;
+} Setting;
+
+struct SardOptions {
+    Arena arena;
+    LIST(Setting) given; // In order, so that a copy can be made by setting them again.
+    Log log;
+
+    int64_t threads; // Zero means one for each core.
+    SardDevice device;
+    Precision precision;
+    OptimizeLevel optimization;
+    KernelChoice kernels;
+    const char *instruction_set;
+    const char *disabled_rules;
+    const char *optimized_model_path;
+    const char *external_data_folder;
+    LIST(DimOverride) overrides;
+};
+
+extern const SardOptions default_options;
