@@ -8,6 +8,9 @@ static Status add_inputs(Scope *scope, const SardModelInfo *info) {
         Shape shape;
         if (type_to_shape(reader->arena, port->type, &shape, reader->error))
             return error_prefix(reader->error, "input '%s': ", port->name);
+        // The items of a sequence are often declared with the shape of just one of them.
+        for (Shape *part = &shape; part->item; part = (Shape *)part->item)
+            ((Shape *)part->item)->rank = RANK_UNKNOWN;
         TRY(scope_define(scope, port->name, graph_add_input(scope->graph, port->name, &shape)));
     }
     return SARD_OK;

@@ -57,7 +57,7 @@ static Status read_value(const Scope *scope, const AttributeProto *proto, Attrib
     }
     case ATTRIBUTE_TENSOR:
         TRY(read_tensor(reader, proto, &attribute->tensor));
-        datum_data(datum_hold(arena, attribute->tensor));
+        datum_hold(arena, attribute->tensor);
         break;
     case ATTRIBUTE_GRAPH:
         REQUIRE(proto->g, reader->error, "it should hold a graph, and holds nothing");

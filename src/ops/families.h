@@ -16,6 +16,10 @@ FAMILY(resize)
 // Vendors' operators.
 
 // Control flow and containers.
+FAMILY(branch)
+FAMILY(loop)
+FAMILY(scan)
+FAMILY(sequence)
 
 // Quantisation.
 
