@@ -231,6 +231,8 @@ typedef struct {
     int64_t model_version; // INT64_MAX if it is not set.
     uint64_t parameter_count;
     uint64_t parameter_bytes;
+    const SardProperty *engine_facts; // How a saved engine was built. NULL for any other model.
+    size_t engine_fact_count;
 } SardModelInfo;
 
 // Describes a model without compiling it, so it also works for one that Sard cannot run.

@@ -130,6 +130,11 @@ const char *path_folder(Arena *arena, const char *path) {
     return length ? arena_text(arena, path, (size_t)maximum(length - 1, 1)) : ".";
 }
 
+const char *path_without_extension(Arena *arena, const char *path) {
+    const char *dot = strrchr(path_name(path), '.');
+    return dot && dot != path_name(path) ? arena_text(arena, path, (size_t)(dot - path)) : path;
+}
+
 const char *path_join(Arena *arena, const char *folder, const char *path) {
     if (path_is_absolute(path) || !*folder || text_equal(folder, ".")) return path;
     return arena_format(arena, "%s%s%s", folder, *path_name(folder) ? "/" : "", path);

@@ -31,6 +31,9 @@ static inline bool path_is_absolute(const char *path) { return path[0] == '/'; }
 const char *path_name(const char *path);
 const char *path_folder(Arena *arena, const char *path);
 
+// "a/b" for "a/b.onnx".
+const char *path_without_extension(Arena *arena, const char *path);
+
 // An absolute `path` stays as it is.
 const char *path_join(Arena *arena, const char *folder, const char *path);
 

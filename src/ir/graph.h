@@ -103,6 +103,10 @@ void node_set_output(Node *node, int index, Value *value);
 // Gives the node a new number of inputs, keeping those that still fit.
 void node_resize_inputs(Graph *graph, Node *node, int count);
 
+static inline bool value_is_constant(const Value *value) {
+    return value->constant || value->packed;
+}
+
 // Makes every use of `old` a use of `new`, the graph's outputs included.
 void value_replace(Value *old, Value *new);
 

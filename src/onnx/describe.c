@@ -43,17 +43,20 @@ static void describe_ports(const Reader *reader, SardModelInfo *info) {
     info->output_count = graph->output.count;
 }
 
+static const SardProperty *read_properties(const Reader *reader, const Entries *entries) {
+    SardProperty *properties = ARENA_ARRAY(reader->arena, SardProperty, entries->count);
+    for (size_t i = 0; i < entries->count; i++)
+        properties[i] = (SardProperty){reader_keep(reader, entries->items[i].key),
+                                       reader_keep(reader, entries->items[i].value)};
+    return properties;
+}
+
 Status reader_describe(Reader *reader, SardModelInfo *info) {
     const ModelProto *proto = &reader->proto;
-    const Entries *entries = &proto->metadata_props;
-    SardProperty *metadata = ARENA_ARRAY(reader->arena, SardProperty, entries->count);
-    for (size_t i = 0; i < entries->count; i++)
-        metadata[i] = (SardProperty){reader_keep(reader, entries->items[i].key),
-                                     reader_keep(reader, entries->items[i].value)};
     bool has_version = message_has(&proto->message, MODEL_VERSION);
     *info = (SardModelInfo){
-        .metadata = metadata,
-        .metadata_count = entries->count,
+        .metadata = read_properties(reader, &proto->metadata_props),
+        .metadata_count = proto->metadata_props.count,
         .producer_name = reader_keep(reader, proto->producer_name),
         .producer_version = reader_keep(reader, proto->producer_version),
         .domain = reader_keep(reader, proto->domain),
@@ -62,6 +65,10 @@ Status reader_describe(Reader *reader, SardModelInfo *info) {
         .graph_description = reader_keep(reader, proto->graph->doc_string),
         .model_version = has_version ? proto->model_version : INT64_MAX,
     };
+    if (reader->weights) {
+        info->engine_facts = read_properties(reader, &proto->graph->metadata_props);
+        info->engine_fact_count = proto->graph->metadata_props.count;
+    }
     describe_ports(reader, info);
     return reader_survey(reader, info);
 }

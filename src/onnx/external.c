@@ -23,8 +23,8 @@ static bool stays_inside(Arena *arena, const char *path, const char *folder, con
     return real_model && path_is_inside(arena, path, path_folder(arena, real_model));
 }
 
-Status model_find_companion(Arena *arena, const char *model_path, const char *folder,
-                            const char *location, const char **path, Error *error) {
+Status find_companion(Arena *arena, const char *model_path, const char *folder,
+                      const char *location, const char **path, Error *error) {
     if (!folder) folder = path_folder(arena, model_path);
     *path = path_join(arena, folder, location);
     bool climbs = climbs_out(location);
@@ -39,9 +39,11 @@ Status model_find_companion(Arena *arena, const char *model_path, const char *fo
     return SARD_OK;
 }
 
-static Status open_file(Reader *reader, const char *location, Datum **file) {
+Status external_open(Reader *reader, const TensorProto *proto, Datum **file) {
     const ModelSource *source = reader->source;
-    *file = map_get_text(&reader->external_files, location);
+    const char *location = entries_find(&proto->external_data, "location");
+    REQUIRE(location && *location, reader->error, "its data is external, but it names no file");
+    *file = reader->weights ? reader->weights : map_get_text(&reader->external_files, location);
     if (*file) return SARD_OK;
     if (!source->path && !source->external_folder)
         return error_set(reader->error, SARD_INVALID_ARGUMENT,
@@ -49,8 +51,8 @@ static Status open_file(Reader *reader, const char *location, Datum **file) {
                          "load it by its path, or set the option external_data_folder",
                          location);
     const char *path;
-    TRY(model_find_companion(reader->scratch, source->path, source->external_folder, location,
-                             &path, reader->error));
+    TRY(find_companion(reader->scratch, source->path, source->external_folder, location, &path,
+                       reader->error));
     TRY(file_map(reader->scratch, path, file, reader->error));
     *map_insert_text(reader->scratch, &reader->external_files, location) = *file;
     return SARD_OK;
@@ -82,8 +84,6 @@ Status external_read(Reader *reader, const TensorProto *proto, size_t size, cons
         REQUIRE(is_known_key(entries->items[i].key), error,
                 "its external data has the key '%s', expected location, offset, length or checksum",
                 entries->items[i].key);
-    const char *location = entries_find(entries, "location");
-    REQUIRE(location && *location, error, "its data is external, but it names no file");
     uint64_t offset = 0, length = size;
     TRY(read_size(entries, "offset", &offset, error));
     TRY(read_size(entries, "length", &length, error));
@@ -91,13 +91,15 @@ Status external_read(Reader *reader, const TensorProto *proto, size_t size, cons
             "its external length is %" PRIu64 " bytes, expected %zu for its type and shape", length,
             size);
 
-    TRY(open_file(reader, location, file));
+    REQUIRE(!reader->weights || offset % CACHE_LINE == 0, error, "its offset is not aligned");
+
+    TRY(external_open(reader, proto, file));
     String whole = file_bytes(*file);
     if (offset + size > whole.length) {
         const char *foreign = whole.length < 4096 ? foreign_format(whole) : NULL;
         return error_set(error, SARD_FILE_ERROR,
-                         "the file '%s' has %zu bytes, expected at least %" PRIu64 ": %s", location,
-                         whole.length, offset + size,
+                         "the file '%s' has %zu bytes, expected at least %" PRIu64 ": %s",
+                         entries_find(entries, "location"), whole.length, offset + size,
                          foreign ? foreign
                                  : "it is cut short or belongs to another model; download or copy "
                                    "it again");

@@ -1,4 +1,5 @@
 // Reading a whole model: its inputs with their defaults, its graph, and a check of its outputs.
+#include "base/checksum.h"
 #include "onnx/reader.h"
 
 static Status add_inputs(Scope *scope, const SardModelInfo *info) {
@@ -106,4 +107,30 @@ Status model_describe(Arena *arena, const ModelSource *source, SardModelInfo *in
     if (!status) status = reader_describe(&reader, info);
     arena_free(reader.scratch);
     return status;
+}
+
+static Status fingerprint(Reader *reader, uint64_t *sum) {
+    SardModelInfo info = {0};
+    TRY(reader_survey(reader, &info));
+    Pieces files = {0};
+    Map seen = {0};
+    LIST_PUSH(reader->scratch, &files, reader->bytes);
+    for (size_t i = 0; i < reader->external_tensors.count; i++) {
+        Datum *file;
+        TRY(external_open(reader, reader->external_tensors.items[i], &file));
+        void **slot = map_insert(reader->scratch, &seen, (void *)&file, sizeof(Datum *));
+        if (!*slot) LIST_PUSH(reader->scratch, &files, file_bytes(file));
+        *slot = file;
+    }
+    *sum = checksum(reader->scratch, files.items, files.count, reader->source->threads);
+    return SARD_OK;
+}
+
+bool model_fingerprint(Arena *arena, const ModelSource *source, uint64_t *sum) {
+    Reader reader;
+    Error ignored; // Reading the model reports it.
+    bool found = !reader_open(&reader, arena, source, &ignored) && !reader.weights &&
+                 !fingerprint(&reader, sum);
+    arena_free(reader.scratch);
+    return found;
 }

@@ -1,4 +1,4 @@
-// Reading and writing ONNX files.
+// Reading and writing ONNX files, and engine files, which hold an optimised model ready to map.
 #pragma once
 
 #include "ops/operator.h"
@@ -18,6 +18,11 @@ typedef struct {
     size_t override_count;
     const Operator *custom_operators; // A table that is searched first. May be NULL.
     const Log *log;
+
+    int threads; // For checksums. With more than one, the caller holds the pool.
+    const char
+        *wrapper_path;       // Where `bytes` came from, if they name an engine's file. May be NULL.
+    bool trusts_engine_path; // That file may lie outside the model's folder.
 } ModelSource;
 
 typedef struct {
@@ -29,16 +34,35 @@ typedef struct {
 // Reads and checks a model, lowering its operators and inferring its shapes. All of it lives in the
 // arena, but large constants are transient views of the model's bytes. A file stays mapped for as
 // long as one of them does. Every unsupported operator is listed in one error.
+//
+// It reads engine files too, bare or wrapped, and then sets info.engine_facts. Their constants stay
+// in the mapping, and may be packed.
 Status model_read(Arena *arena, const ModelSource *source, Model *model, Error *error);
 
 // Fills in the description alone, which works whatever the model's operators are.
 Status model_describe(Arena *arena, const ModelSource *source, SardModelInfo *info, Error *error);
 
-// Finds a file that a model names, relative to `folder` or (with NULL) to the model's own. Refuses
-// one that is missing or lies outside. `model_path` may be NULL if there is a folder.
-Status model_find_companion(Arena *arena, const char *model_path, const char *folder,
-                            const char *location, const char **path, Error *error);
-
 // Writes the graph as it stands, with weights in a file beside it if they pass protobuf's limit.
 // Sard's own operators and fused nodes are in DOMAIN_SARD, and read back as they were.
 Status model_write(const Model *model, const char *path, Error *error);
+
+// A checksum of the model and its external data. False for an engine, or if reading would fail.
+bool model_fingerprint(Arena *arena, const ModelSource *source, uint64_t *sum);
+
+typedef enum {
+    ENGINE_BARE,
+    ENGINE_BESIDE,  // In a file beside an ONNX model that names it.
+    ENGINE_EMBEDDED // Inside an ONNX model.
+} EngineForm;
+
+typedef struct {
+    const char *path;
+    EngineForm form;
+    const char *prefix; // For the name of the wrapping node. May be NULL.
+    const SardProperty *facts;
+    size_t fact_count;
+    int threads;
+} EngineTarget;
+
+// Writes the graph as it stands, with its packed constants, which must all be on the host.
+Status model_write_engine(const Model *model, const EngineTarget *target, Error *error);

@@ -126,7 +126,11 @@ static Status add_operator(const Scope *scope, const NodeProto *proto, const Cal
     TRY(read_attributes(scope, proto, allow_fused, &request, &subgraphs));
     if (subgraphs.count) TRY(subgraphs_read(scope, &subgraphs, &request));
     Builder builder = {.graph = scope->graph, .name = name, .error = reader->error};
-    return builder_add(&builder, &request, outputs);
+    const Node *last = scope->graph->last;
+    TRY(builder_add(&builder, &request, outputs));
+    if (allow_fused && proto->doc_string.length && scope->graph->last != last)
+        scope->graph->last->history = keep_string(reader->arena, proto->doc_string).bytes;
+    return SARD_OK;
 }
 
 static Status spend_on_names(Reader *reader, const Names *names) {

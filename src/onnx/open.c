@@ -74,9 +74,7 @@ static size_t size_if_whole(String bytes) {
 }
 
 // The error holds the bare cause.
-static Status explain(const Reader *reader) {
-    const char *path = reader->source->path;
-    const char *subject = path ? arena_format(reader->scratch, "'%s'", path) : "the data given";
+static Status explain(const Reader *reader, const char *subject) {
     const char *foreign = foreign_format(reader->bytes);
     if (foreign)
         return error_set(reader->error, SARD_INVALID_FILE, "%s is not an ONNX model: %s", subject,
@@ -92,6 +90,7 @@ static Status explain(const Reader *reader) {
 }
 
 static Status decode(Reader *reader) {
+    reader->proto = (ModelProto){0};
     const ModelProto *proto = &reader->proto;
     TRY(wire_decode(reader->scratch, reader->bytes, &model_layout, &reader->proto, reader->error));
     if (!proto->graph) return error_set(reader->error, SARD_INVALID_FILE, "it holds no graph");
@@ -99,6 +98,27 @@ static Status decode(Reader *reader) {
     if (proto->opset_import.count == 0 && proto->ir_version != 1 && proto->ir_version != 2)
         return error_set(reader->error, SARD_INVALID_FILE, "it names no opset");
     return SARD_OK;
+}
+
+static Status decode_explained(Reader *reader, const char *subject) {
+    Status status = decode(reader);
+    return status == SARD_INVALID_FILE ? explain(reader, subject) : status;
+}
+
+static Status decode_engine(Reader *reader, const char *subject) {
+    TRY(engine_open(reader, subject));
+    return decode_explained(reader, subject);
+}
+
+static Status decode_any(Reader *reader, const char *subject) {
+    if (is_engine(reader->bytes)) return decode_engine(reader, subject);
+    TRY(decode_explained(reader, subject));
+    if (!is_wrapper(reader)) return SARD_OK;
+    ModelProto wrapper = reader->proto;
+    TRY(wrapper_open(reader, &subject));
+    TRY(decode_engine(reader, subject));
+    reader->proto.metadata_props = wrapper.metadata_props; // ONNX's tools may have edited them.
+    return wrapper_check(wrapper.graph, reader->proto.graph, reader->error);
 }
 
 Status reader_open(Reader *reader, Arena *arena, const ModelSource *source, Error *error) {
@@ -117,6 +137,6 @@ Status reader_open(Reader *reader, Arena *arena, const ModelSource *source, Erro
         TRY(file_map(scratch, source->path, &reader->file, error));
         reader->bytes = file_bytes(reader->file);
     }
-    Status status = decode(reader);
-    return status == SARD_INVALID_FILE ? explain(reader) : status;
+    return decode_any(reader, source->path ? arena_format(scratch, "'%s'", source->path)
+                                           : "the data given");
 }

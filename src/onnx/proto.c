@@ -9,7 +9,7 @@
 #define LAYOUT(Struct, ...) \
     {sizeof(Struct), (const Slot[]){__VA_ARGS__}, COUNT_OF(((const Slot[]){__VA_ARGS__}))}
 
-static const Layout graph_layout, type_layout;
+static const Layout graph_layout, tensor_layout, type_layout;
 
 // clang-format off
 static const Layout entry_layout = LAYOUT(EntryProto,
@@ -23,7 +23,8 @@ static const Layout tensor_layout = LAYOUT(TensorProto,
     [8] = ONE(TEXT, TensorProto, name),
     [TENSOR_RAW_DATA] = ONE(BYTES, TensorProto, raw_data),
     [13] = CHILDREN(entry_layout, TensorProto, external_data),
-    [14] = ONE(INTEGER, TensorProto, data_location));
+    [14] = ONE(INTEGER, TensorProto, data_location),
+    [31] = CHILD(tensor_layout, TensorProto, packed));
 
 static const Layout sparse_layout = LAYOUT(SparseTensorProto,
     [1] = CHILD(tensor_layout, SparseTensorProto, values),
@@ -85,6 +86,7 @@ static const Layout node_layout = LAYOUT(NodeProto,
     [3] = ONE(TEXT, NodeProto, name),
     [4] = ONE(TEXT, NodeProto, op_type),
     [5] = CHILDREN(attribute_layout, NodeProto, attribute),
+    [6] = ONE(BYTES, NodeProto, doc_string),
     [7] = ONE(TEXT, NodeProto, domain),
     [8] = ONE(TEXT, NodeProto, overload));
 
@@ -95,7 +97,8 @@ static const Layout graph_layout = LAYOUT(GraphProto,
     [10] = ONE(TEXT, GraphProto, doc_string),
     [11] = CHILDREN(value_layout, GraphProto, input),
     [12] = CHILDREN(value_layout, GraphProto, output),
-    [15] = CHILDREN(sparse_layout, GraphProto, sparse_initializer));
+    [15] = CHILDREN(sparse_layout, GraphProto, sparse_initializer),
+    [16] = CHILDREN(entry_layout, GraphProto, metadata_props));
 
 static const Layout opset_layout = LAYOUT(OpsetProto,
     [1] = ONE(TEXT, OpsetProto, domain),

@@ -4,6 +4,7 @@
 #include "onnx/wire.h"
 
 typedef struct GraphProto GraphProto;
+typedef struct TensorProto TensorProto;
 typedef struct TypeProto TypeProto;
 
 typedef REPEATED(const char *) Names;
@@ -31,7 +32,7 @@ typedef struct {
 } EntryProto;
 typedef REPEATED(EntryProto) Entries;
 
-typedef struct {
+struct TensorProto {
     Message message;
     const char *name;
     int64_t data_type, data_location;
@@ -39,8 +40,9 @@ typedef struct {
     String raw_data;
     REPEATED(String) string_data;
     Entries external_data;
-    Datum *datum; // Once it has been read, since a function's tensors serve every call.
-} TensorProto;
+    TensorProto *packed; // In an engine alone: a back end's form of it, named after its layout.
+    Datum *datum;        // Once it has been read, since a function's tensors serve every call.
+};
 
 typedef struct {
     Message message;
@@ -102,6 +104,7 @@ typedef struct {
     const char *name, *op_type, *domain, *overload;
     Names input, output;
     AttributeProtos attribute;
+    String doc_string;
 } NodeProto;
 typedef REPEATED(NodeProto) NodeProtos;
 
@@ -112,6 +115,7 @@ struct GraphProto {
     REPEATED(TensorProto) initializer;
     REPEATED(SparseTensorProto) sparse_initializer;
     ValueInfos input, output;
+    Entries metadata_props;
     const Names *outer_names; // What it uses of outer scopes, once that has been worked out.
 };
 

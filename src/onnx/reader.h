@@ -18,12 +18,14 @@ typedef struct {
     Error *error;
 
     String bytes;
-    Datum *file; // What the bytes belong to, or NULL if they are the caller's.
+    Datum *file;    // What the bytes belong to, or NULL if they are the caller's.
+    Datum *weights; // An engine's, which stay where they are. NULL for any other model.
     ModelProto proto;
 
     Map external_files; // By location.
     Map opsets;         // The model's imports, by domain.
     Map functions;
+    LIST(const TensorProto *) external_tensors;
     Text key; // Room for building a map's key.
 
     int64_t work_left; // Bounds what functions and loops can multiply a small file into.
@@ -42,11 +44,33 @@ Status reader_open(Reader *reader, Arena *arena, const ModelSource *source, Erro
 // For a file of a kind that people mistake for a model: what it is and what to do. Otherwise NULL.
 const char *foreign_format(String bytes);
 
+// ---- Engines (engine_format.c, wrapper.c) ----
+
+bool is_engine(String bytes);
+
+// Checks the reader's bytes, and narrows them to the graph. `subject` says where they are from.
+Status engine_open(Reader *reader, const char *subject);
+
+// Whether the decoded model only wraps an engine, and turning the reader to that engine's bytes.
+bool is_wrapper(const Reader *reader);
+Status wrapper_open(Reader *reader, const char **subject);
+
+// Checks that a wrapper has its engine's inputs and outputs.
+Status wrapper_check(const GraphProto *wrapper, const GraphProto *engine, Error *error);
+
+// For an EPContext node that is not such a wrapper: why Sard cannot run it. Otherwise NULL.
+const char *wrapper_problem(Arena *arena, const NodeProto *node);
+
 // ---- Tensors (tensor.c, external.c) ----
+
+enum { SMALL_TENSOR = 1024 }; // Bytes. Copying these costs less than referring to them.
 
 // The datum is held until reading ends.
 Status tensor_read(Reader *reader, TensorProto *proto, Datum **datum);
 Status sparse_tensor_read(Reader *reader, SparseTensorProto *proto, Datum **datum);
+
+// The tensor's type and dimensions, without data.
+Status tensor_describe(int64_t type, const Sizes *dims, Tensor *tensor, Error *error);
 
 // The bytes that so many elements take in a file.
 static inline size_t stored_size(ElementType type, int64_t count) {
@@ -57,6 +81,14 @@ static inline size_t stored_size(ElementType type, int64_t count) {
 // Finds `size` bytes where the tensor's entries say, and the file that they belong to.
 Status external_read(Reader *reader, const TensorProto *proto, size_t size, const char **bytes,
                      Datum **file);
+
+// Finds a file that a model names, relative to `folder` or (with NULL) to the model's own. Refuses
+// one that is missing or lies outside. `model_path` may be NULL if there is a folder.
+Status find_companion(Arena *arena, const char *model_path, const char *folder,
+                      const char *location, const char **path, Error *error);
+
+// Maps the file that holds a tensor's external data.
+Status external_open(Reader *reader, const TensorProto *proto, Datum **file);
 
 // ---- Types and the description (type.c, describe.c) ----
 
@@ -130,6 +162,9 @@ Status scope_find(const Scope *scope, const char *name, Value **value);
 const char *scope_name(const Scope *scope, const char *name);
 
 Value *scope_add_constant(const Scope *scope, const char *name, Datum *datum);
+
+// A constant of the scope's graph with the same data, plain and packed, as one of another.
+Value *scope_share_constant(const Scope *scope, const Value *constant);
 
 // Defines each initializer as a constant, or puts it in `defaults` if its name is defined already.
 Status scope_read_initializers(Scope *scope, const GraphProto *proto, Map *defaults);

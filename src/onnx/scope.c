@@ -64,9 +64,36 @@ Value *scope_add_constant(const Scope *scope, const char *name, Datum *datum) {
     return value;
 }
 
+Value *scope_share_constant(const Scope *scope, const Value *constant) {
+    Value *value = graph_add_value(scope->graph, constant->name);
+    value->shape = constant->shape;
+    value->constant = datum_retain(constant->constant);
+    value->packed = datum_retain(constant->packed);
+    value->packing = constant->packing;
+    LIST_PUSH(scope->reader->scratch, &scope->reader->constants, value);
+    return value;
+}
+
+// An engine's constant in a back end's layout, which may have its plain form too.
+static Status define_packed(Scope *scope, TensorProto *proto) {
+    Reader *reader = scope->reader;
+    Value model = {.name = scope_name(scope, proto->name),
+                   .packing = reader_keep(reader, proto->packed->name)};
+    Tensor tensor;
+    TRY(tensor_describe(proto->data_type, &proto->dims, &tensor, reader->error));
+    shape_from_tensor(&model.shape, &tensor);
+    TRY(tensor_read(reader, proto->packed, &model.packed));
+    datum_data(model.packed);
+    if (message_has(&proto->message, TENSOR_RAW_DATA) || proto->data_location) {
+        TRY(tensor_read(reader, proto, &model.constant));
+        model.shape.data = datum_data(model.constant);
+    }
+    return scope_define(scope, proto->name, scope_share_constant(scope, &model));
+}
+
 static Status define_initializer(Scope *scope, const char *name, Datum *datum, Map *defaults) {
     Binding *binding = map_get_text(&scope->names, name);
-    if (binding && defaults && !binding->value->constant) {
+    if (binding && defaults && !value_is_constant(binding->value)) {
         *map_insert_text(scope->arena, defaults, name) = datum;
         return SARD_OK;
     }
@@ -81,9 +108,10 @@ Status scope_read_initializers(Scope *scope, const GraphProto *proto, Map *defau
     Datum *datum;
     for (size_t i = 0; i < proto->initializer.count; i++) {
         TensorProto *tensor = &proto->initializer.items[i];
-        if (tensor_read(reader, tensor, &datum))
+        bool is_packed = tensor->packed && reader->weights;
+        if (is_packed ? define_packed(scope, tensor) : tensor_read(reader, tensor, &datum))
             return error_prefix(reader->error, "initializer '%s': ", tensor->name);
-        TRY(define_initializer(scope, tensor->name, datum, defaults));
+        if (!is_packed) TRY(define_initializer(scope, tensor->name, datum, defaults));
     }
     for (size_t i = 0; i < proto->sparse_initializer.count; i++) {
         SparseTensorProto *sparse = &proto->sparse_initializer.items[i];

@@ -62,7 +62,7 @@ static Status capture(Closure *closure, const Subgraph *subgraph) {
     for (size_t i = 0; i < names->count; i++) {
         Value *value;
         TRY(scope_find(origin, names->items[i], &value));
-        if (!value || value->constant) continue;
+        if (!value || value_is_constant(value)) continue;
         if (origin->graph != closure->scope->graph)
             return error_set(error, SARD_UNSUPPORTED,
                              "it uses '%s' from outside a function, within another subgraph; pass "
@@ -88,8 +88,8 @@ static Status define_outer(Scope *scope, const Closure *closure, const Subgraph 
     for (size_t i = 0; i < names->count; i++) {
         Value *value;
         TRY(scope_find(subgraph->source.scope, names->items[i], &value));
-        if (value && value->constant) {
-            value = scope_add_constant(scope, value->name, value->constant);
+        if (value && value_is_constant(value)) {
+            value = scope_share_constant(scope, value);
         } else if (value) {
             const size_t *position = map_get(&closure->positions, (void *)&value, sizeof(Value *));
             value = scope->graph->inputs.items[own_count + *position - first_capture];

@@ -69,8 +69,10 @@ static bool is_known_domain(const char *domain) {
     return false;
 }
 
-static const char *find_problem(Arena *arena, const Callee *callee, const char *name) {
+static const char *find_problem(Arena *arena, const Callee *callee, const NodeProto *node) {
     if (callee->entry) return NULL;
+    const char *name = node->op_type, *problem = wrapper_problem(arena, node);
+    if (problem) return problem;
     if (operator_find(callee->domain, name, OPSET_LATEST))
         return arena_format(arena, "it is not in opset %" PRId64 ", which the model declares",
                             callee->opset);
@@ -78,8 +80,9 @@ static const char *find_problem(Arena *arena, const Callee *callee, const char *
     return "it is a custom operator, which must be added with sard_options_add_operator";
 }
 
-static void count_use(Survey *survey, const Callee *callee, const char *name) {
+static void count_use(Survey *survey, const Callee *callee, const NodeProto *node) {
     Reader *reader = survey->reader;
+    const char *name = node->op_type;
     make_key(reader, callee->domain, name, "");
     text_add(&reader->key, &callee->opset, sizeof callee->opset);
     void **slot = map_insert(reader->scratch, &survey->uses, reader->key.bytes, reader->key.length);
@@ -87,21 +90,28 @@ static void count_use(Survey *survey, const Callee *callee, const char *name) {
     if (!use) {
         *slot = use = ARENA_NEW(reader->scratch, SardOperatorUse);
         *use = (SardOperatorUse){reader_keep(reader, callee->domain), reader_keep(reader, name),
-                                 callee->opset, 0, find_problem(reader->arena, callee, name)};
+                                 callee->opset, 0, find_problem(reader->arena, callee, node)};
         LIST_PUSH(reader->scratch, &survey->order, use);
     }
     use->count++;
 }
 
-static void count_parameters(Survey *survey, const TensorProto *tensor) {
+static void survey_tensor(Survey *survey, const TensorProto *proto) {
+    if (!proto) return;
+    Reader *reader = survey->reader;
+    if (proto->data_location == LOCATION_EXTERNAL)
+        LIST_PUSH(reader->scratch, &reader->external_tensors, proto);
     Error ignored; // Reading the tensor reports it.
-    const Sizes *dims = tensor ? &tensor->dims : NULL;
-    if (!dims || !element_is_valid(tensor->data_type)) return;
-    if (dims_check(dims->items, (int64_t)dims->count, &ignored)) return;
-    int64_t count = 1;
-    for (size_t i = 0; i < dims->count; i++) count *= dims->items[i];
-    survey->info->parameter_count += (uint64_t)count;
-    survey->info->parameter_bytes += stored_size((ElementType)tensor->data_type, count);
+    Tensor tensor;
+    if (tensor_describe(proto->data_type, &proto->dims, &tensor, &ignored)) return;
+    survey->info->parameter_count += (uint64_t)tensor.count;
+    survey->info->parameter_bytes += stored_size(tensor.type, tensor.count);
+}
+
+static void survey_sparse(Survey *survey, const SparseTensorProto *proto) {
+    if (!proto) return;
+    survey_tensor(survey, proto->values);
+    survey_tensor(survey, proto->indices);
 }
 
 static void survey_graph(Survey *survey, const Map *opsets, const GraphProto *graph);
@@ -109,7 +119,8 @@ static void survey_graph(Survey *survey, const Map *opsets, const GraphProto *gr
 static void survey_attributes(Survey *survey, const Map *opsets, const AttributeProtos *list) {
     for (size_t i = 0; i < list->count; i++) {
         if (list->items[i].g) survey_graph(survey, opsets, list->items[i].g);
-        count_parameters(survey, list->items[i].t);
+        survey_tensor(survey, list->items[i].t);
+        survey_sparse(survey, list->items[i].sparse_tensor);
     }
 }
 
@@ -119,7 +130,7 @@ static void survey_nodes(Survey *survey, const Map *opsets, const NodeProtos *no
         const NodeProto *node = &nodes->items[i];
         Callee callee = callee_find(survey->reader, opsets, node);
         if (!callee.function) {
-            count_use(survey, &callee, node->op_type);
+            count_use(survey, &callee, node);
         } else if (!callee.function->surveyed) {
             callee.function->surveyed = true;
             LIST_PUSH(survey->reader->scratch, &survey->waiting, callee.function);
@@ -130,9 +141,9 @@ static void survey_nodes(Survey *survey, const Map *opsets, const NodeProtos *no
 
 static void survey_graph(Survey *survey, const Map *opsets, const GraphProto *graph) {
     for (size_t i = 0; i < graph->initializer.count; i++)
-        count_parameters(survey, &graph->initializer.items[i]);
+        survey_tensor(survey, &graph->initializer.items[i]);
     for (size_t i = 0; i < graph->sparse_initializer.count; i++)
-        count_parameters(survey, graph->sparse_initializer.items[i].values);
+        survey_sparse(survey, &graph->sparse_initializer.items[i]);
     survey_nodes(survey, opsets, &graph->node);
 }
 

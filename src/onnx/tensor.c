@@ -3,8 +3,6 @@
 
 #include <inttypes.h>
 
-enum { SMALL_TENSOR = 1024 }; // Bytes. Copying these costs less than referring to them.
-
 // A sparse tensor takes the room of a dense one, however small it is in the file.
 #define MAX_SPARSE_BYTES ((int64_t)1 << 32)
 
@@ -25,7 +23,9 @@ static Datum *from_raw(Reader *reader, Tensor tensor, const char *bytes, Datum *
     bool is_narrow = element_infos[tensor.type].bits < 8;
     if (!is_narrow && tensor.type != SARD_BOOL && size > SMALL_TENSOR) {
         tensor.data = (void *)bytes;
-        return datum_borrow(reader->scratch, &tensor, STORAGE_TRANSIENT, file);
+        bool stays = file && file == reader->weights;
+        return datum_borrow(reader->scratch, &tensor, stays ? STORAGE_SHARED : STORAGE_TRANSIENT,
+                            file);
     }
     Datum *datum = datum_like(reader->scratch, &tensor, NULL);
     uint8_t *target = datum->tensor.data;
@@ -122,7 +122,7 @@ static Status read_strings(Reader *reader, const TensorProto *proto, Tensor tens
     return SARD_OK;
 }
 
-static Status describe_tensor(int64_t type, const Sizes *dims, Tensor *tensor, Error *error) {
+Status tensor_describe(int64_t type, const Sizes *dims, Tensor *tensor, Error *error) {
     if (!element_is_valid(type))
         return error_set(error, type > 0 ? SARD_UNSUPPORTED : SARD_INVALID_MODEL,
                          "its element type is number %" PRId64 ", expected 1 to %d", type,
@@ -134,7 +134,7 @@ static Status describe_tensor(int64_t type, const Sizes *dims, Tensor *tensor, E
 
 static Status read_dense(Reader *reader, const TensorProto *proto, Datum **datum) {
     Tensor tensor;
-    TRY(describe_tensor(proto->data_type, &proto->dims, &tensor, reader->error));
+    TRY(tensor_describe(proto->data_type, &proto->dims, &tensor, reader->error));
     if (tensor.type == SARD_STRING) return read_strings(reader, proto, tensor, datum);
 
     size_t size = stored_size(tensor.type, tensor.count);
@@ -187,7 +187,7 @@ static Status read_sparse(Reader *reader, const SparseTensorProto *proto, Datum 
     Datum *values, *indices;
     Tensor tensor;
     TRY(tensor_read(reader, proto->values, &values));
-    TRY(describe_tensor(values->tensor.type, &proto->dims, &tensor, reader->error));
+    TRY(tensor_describe(values->tensor.type, &proto->dims, &tensor, reader->error));
     if ((int64_t)tensor_bytes(&tensor) > MAX_SPARSE_BYTES)
         return error_set(reader->error, SARD_UNSUPPORTED,
                          "it is a sparse %s, and Sard's limit for one is %" PRId64

@@ -111,6 +111,8 @@ typedef enum {
     OPERATOR_PASSES_VALUES = 1 << 7,
     // Its attributes start with a Formula: see ops/elementwise.h.
     OPERATOR_ELEMENTWISE = 1 << 8,
+    // The caller's own, so no table of Sard's holds it.
+    OPERATOR_CUSTOM = 1 << 15,
 } OperatorFlag;
 
 struct Operator {
