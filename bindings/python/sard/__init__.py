@@ -1,0 +1,99 @@
+"""Sard runs ONNX models, behind ONNX Runtime's API: `import sard as ort`."""
+
+import importlib
+from types import ModuleType
+
+from . import _native
+from ._binding import IOBinding
+from ._environment import (
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_build_info,
+    get_version_string,
+    preload_dlls,
+    set_default_logger_verbosity,
+)
+from ._errors import (
+    DeviceReset,
+    EngineError,
+    EPFail,
+    Fail,
+    InvalidArgument,
+    InvalidGraph,
+    InvalidProtobuf,
+    ModelLoadCanceled,
+    ModelLoaded,
+    ModelRequiresCompilation,
+    NoModel,
+    NoSuchFile,
+    NotFound,
+    RuntimeException,
+)
+from ._errors import NotImplemented as NotImplemented
+from ._model import ModelMetadata, NodeArg
+from ._options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    set_default_logger_severity,
+)
+from ._providers import get_all_providers, get_available_providers, get_device
+from ._session import InferenceSession
+from ._values import OrtValue, copy_tensors
+
+__version__ = _native.version
+
+# NotImplemented is left out, since `import *` would hide Python's own.
+__all__ = [
+    "DeviceReset",
+    "EPFail",
+    "EngineError",
+    "ExecutionMode",
+    "ExecutionOrder",
+    "Fail",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "InferenceSession",
+    "InvalidArgument",
+    "InvalidGraph",
+    "InvalidProtobuf",
+    "ModelLoadCanceled",
+    "ModelLoaded",
+    "ModelMetadata",
+    "ModelRequiresCompilation",
+    "NoModel",
+    "NoSuchFile",
+    "NodeArg",
+    "NotFound",
+    "OrtValue",
+    "RunOptions",
+    "RuntimeException",
+    "SessionOptions",
+    "copy_tensors",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
+    "get_all_providers",
+    "get_available_providers",
+    "get_build_info",
+    "get_device",
+    "get_version_string",
+    "preload_dlls",
+    "replace_onnxruntime",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+]
+
+
+def replace_onnxruntime() -> None:
+    """Makes every later `import onnxruntime`, by any package, give Sard."""
+    from ._replace import install
+
+    install()
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("backend", "capi"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
