@@ -2,6 +2,18 @@
 // includes this list twice, so it has no guard.
 
 // General tensor operators.
+FAMILY(elementwise)
+FAMILY(pointwise)
+FAMILY(cast)
+FAMILY(reshape)
+FAMILY(slice)
+FAMILY(movement)
+FAMILY(pad)
+FAMILY(gather)
+FAMILY(generate)
+FAMILY(reduce)
+FAMILY(cumulative)
+FAMILY(order)
 
 // Neural networks.
 FAMILY(matmul)
