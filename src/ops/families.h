@@ -14,6 +14,12 @@ FAMILY(generate)
 FAMILY(reduce)
 FAMILY(cumulative)
 FAMILY(order)
+FAMILY(scatter)
+FAMILY(select)
+FAMILY(blocks)
+FAMILY(determinant)
+FAMILY(pack)
+FAMILY(random)
 
 // Neural networks.
 FAMILY(matmul)

@@ -23,13 +23,10 @@ static bool is_followed(const Shape *shape, Tensor *tensor) {
 }
 
 // The elements of an input as a tensor of Dims, unknown ones included. False if it is not followed.
-static bool read_input(const ShapeCall *call, int index, Arena *arena, Tensor *tensor) {
-    Shape shape = call->inputs[index];
-    if (!is_followed(&shape, tensor)) return false;
-    Datum *constant = call->node->inputs[index]->constant;
-    if (constant) shape.data = datum_data(constant);
+static bool read_input(const Shape *shape, Arena *arena, Tensor *tensor) {
+    if (!is_followed(shape, tensor)) return false;
     Slot *slots = ARENA_ARRAY(arena, Slot, (size_t)tensor->count);
-    for (int64_t i = 0; i < tensor->count; i++) slots[i].dim = shape_element(&shape, i);
+    for (int64_t i = 0; i < tensor->count; i++) slots[i].dim = shape_element(shape, i);
     tensor->type = TYPE_OF_DIMS;
     tensor->data = slots;
     return true;
@@ -70,7 +67,7 @@ static void follow_moves(const ShapeCall *call, Arena *scratch) {
     Tensor *outputs = ARENA_ARRAY(scratch, Tensor, (size_t)call->output_count);
     for (int i = 0; i < call->input_count; i++) {
         if (!shape_is_present(&call->inputs[i])) continue;
-        if (!read_input(call, i, scratch, &inputs[i])) return;
+        if (!read_input(&call->inputs[i], scratch, &inputs[i])) return;
         if (!signature_marks(signature.moved, signature.input_count, i) &&
             !make_concrete(&inputs[i], call->inputs[i].type, scratch))
             return;
@@ -161,7 +158,7 @@ static bool follow_formula(const ShapeCall *call, const Formula *formula, const 
                            Arena *scratch) {
     Tensor inputs[3];
     for (int i = 0; i < call->input_count; i++) {
-        if (!read_input(call, i, scratch, &inputs[i])) return false;
+        if (!read_input(&call->inputs[i], scratch, &inputs[i])) return false;
         tensor_broadcast(&inputs[i], output->rank, output->dims);
     }
     for (int64_t position = 0; position < output->count; position++) {
@@ -195,7 +192,7 @@ static bool follow_fill(const ShapeCall *call, const Tensor *output) {
 
 static bool follow_product(const ShapeCall *call, const Tensor *output, Arena *scratch) {
     Tensor input;
-    if (output->count != 1 || !read_input(call, 0, scratch, &input)) return false;
+    if (output->count != 1 || !read_input(&call->inputs[0], scratch, &input)) return false;
     Dim product = dim_integer(1);
     for (int64_t i = 0; i < input.count; i++) product = dim_multiply(product, dim_at(&input, i));
     ((Slot *)output->data)->dim = product;

@@ -24,9 +24,8 @@ uint32_t reduce_axes(const Reduce *reduce, const Tensor *inputs) {
 }
 
 bool node_reduce_axes(const Node *node, uint32_t *axes) {
-    Value *given = node->inputs[1];
+    const Value *given = node->inputs[1];
     Shape list = given ? given->shape : shape_unranked(SARD_UNDEFINED);
-    if (given && given->constant) list.data = datum_data(given->constant);
     int rank = node->inputs[0]->shape.rank;
     Axes found;
     Error unused;
