@@ -1,11 +1,7 @@
 // Rules that remove branches and sequences whose outcome is known.
 #include "opt/rule.h"
 
-static Graph *named_subgraph(const Node *node, const char *name) {
-    const Field *field = node->entry->fields;
-    while (!text_equal(field->name, name)) field++;
-    return *(Graph **)((char *)node->attributes + field->offset);
-}
+#include "ops/control.h"
 
 // Names are unique only within one scope, so those of the branch are dropped.
 static void adopt(Graph *graph, Value *value) {
@@ -36,7 +32,7 @@ static void move_nodes(Graph *branch, Graph *graph, Node *before) {
 static bool inline_decided_branch(Rewriter *rewriter, Node *node) {
     double condition;
     if (!constant_scalar(node->inputs[0], &condition)) return false;
-    Graph *branch = named_subgraph(node, condition != 0 ? "then_branch" : "else_branch");
+    Graph *branch = node->subgraphs[condition != 0 ? IF_THEN : IF_ELSE];
     move_nodes(branch, rewriter->graph, node);
     Value **captures = node->inputs + node->input_count - node->capture_count;
     for (int i = 0; i < node->capture_count; i++)

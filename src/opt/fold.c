@@ -83,7 +83,9 @@ static bool joins_matrices(const Node *node) {
 // Back ends read weights through these nodes, which spares a copy or keeps the weights small.
 static bool is_left_for_back_ends(const Rewriter *rewriter, const Node *node) {
     if (node_is(node, "DequantizeLinear")) return true;
-    if (node->input_count == 0 || !constant_is_large(node->inputs[0])) return false;
+    bool reads_weights = false;
+    for (int i = 0; i < node->input_count; i++) reads_weights |= constant_is_large(node->inputs[i]);
+    if (!reads_weights) return false;
     ElementType from = node->inputs[0]->shape.type;
     if (node_is(node, "Cast"))
         return element_size(node->outputs[0]->shape.type) > element_size(from) &&

@@ -116,6 +116,13 @@ bool shape_varies_only_at(const Shape *shape, int back, Dim size) {
     return shape->rank != RANK_UNKNOWN;
 }
 
+bool shape_is_repeated_in(const Shape *shape, const Shape *other) {
+    for (int back = 1; back <= other->rank; back++)
+        if (dim_is(dim_from_end(shape, back), 1) && !dim_is(dim_from_end(other, back), 1))
+            return true;
+    return false;
+}
+
 int64_t node_integer(const Node *node, const char *name) {
     for (const Field *field = node->entry->fields; field && field->name; field++) {
         if (!text_equal(field->name, name)) continue;

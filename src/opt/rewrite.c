@@ -129,6 +129,14 @@ double *constant_numbers(Rewriter *rewriter, const Value *value, int64_t count) 
     return numbers;
 }
 
+Value *emit_like(Rewriter *rewriter, const Node *node, Value *input) {
+    Value **inputs = arena_copy(rewriter->scratch, (const void *)node->inputs,
+                                (size_t)node->input_count, sizeof(Value *));
+    inputs[0] = input;
+    return emit_with(&rewriter->builder, (Values){inputs, node->input_count}, node->entry->name,
+                     node->attributes);
+}
+
 Value *emit_unary(Rewriter *rewriter, Value *input, Formula formula) {
     return emit_with(&rewriter->builder, VALUES(input), "Unary", &formula);
 }

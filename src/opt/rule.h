@@ -91,6 +91,9 @@ Dim dim_from_end(const Shape *shape, int back);
 // Whether all of a shape's dimensions are 1, but for the one at `back`, which is 1 or `size`.
 bool shape_varies_only_at(const Shape *shape, int back, Dim size);
 
+// Whether the shape has a 1 that broadcasting with the other is likely to stretch.
+bool shape_is_repeated_in(const Shape *shape, const Shape *other);
+
 // An integer or flag attribute, by its name in ONNX.
 int64_t node_integer(const Node *node, const char *name);
 
@@ -133,6 +136,9 @@ Value *emit_numbers(Rewriter *rewriter, ElementType type, int rank, const int64_
 
 // A constant's elements in scratch memory, with a single one repeated to fill the count.
 double *constant_numbers(Rewriter *rewriter, const Value *value, int64_t count);
+
+// A copy of a node with one output, which reads another first input.
+Value *emit_like(Rewriter *rewriter, const Node *node, Value *input);
 
 Value *emit_unary(Rewriter *rewriter, Value *input, Formula formula);
 

@@ -1,0 +1,310 @@
+// The rule that recognises attention: a product of queries and keys, steps that scale and mask the
+// scores, a softmax, and a product with the values.
+#include "opt/rule.h"
+
+#include "ops/attention.h"
+#include "ops/matmul.h"
+#include "ops/normalization.h"
+
+#include <math.h>
+
+enum { MAX_STEPS = 8, MAX_VIEWS = 4 };
+
+// A float below this stays as it is when any score short of 1e22 is added to it.
+#define ABSORBING_SCORE (-1e30)
+
+typedef enum {
+    STEP_SCALE,
+    STEP_CAP,          // Tanh
+    STEP_ADD,          // A bias or mask.
+    STEP_SELECT,       // A Where that puts a constant in place of some scores.
+    STEP_ADD_RESHAPED, // An Add between a Reshape and the Reshape that undoes it.
+} StepKind;
+
+typedef struct {
+    StepKind kind;
+    Node *node;
+    int side; // Which of the node's inputs holds the scores.
+    double factor;
+} Step;
+
+typedef struct {
+    const Node *product;   // Of the queries and keys.
+    Step steps[MAX_STEPS]; // From the product to the softmax.
+    int step_count;
+    int visits; // Limits the search.
+    bool zero_nan_weights;
+} Match;
+
+static bool is_plain_product(const Node *node) {
+    if (!node_is(node, "MatMul")) return false;
+    const MatMul *matmul = node->attributes;
+    return !node->inputs[MATMUL_BIAS] && !node->inputs[MATMUL_RESIDUAL] && matmul->alpha == 1 &&
+           matmul->activation.function == FUNCTION_IDENTITY && value_is_fusable(node->outputs[0]) &&
+           node->inputs[MATMUL_A]->shape.rank >= 2 && node->inputs[MATMUL_B]->shape.rank >= 2 &&
+           !matmul->transpose_b && !node->inputs[MATMUL_B]->constant;
+}
+
+// Kernels take the softmax in 32 bits, so casts between kinds of float around it mean nothing.
+static Value *before_casts(Value *value) {
+    for (int i = 0; i < 2; i++) {
+        const Node *cast = sole_function_of(value, FUNCTION_CAST);
+        if (cast && value_is_fusable(value) && value_is_fusable(cast->inputs[0]))
+            value = cast->inputs[0];
+    }
+    return value;
+}
+
+static bool absorbs_scores(const Value *fill) {
+    double number;
+    return constant_scalar(fill, &number) && number <= ABSORBING_SCORE;
+}
+
+static bool keeps_last_axes(const Node *reshape) {
+    const Shape *from = &reshape->inputs[0]->shape, *to = &reshape->outputs[0]->shape;
+    return to->rank >= 2 && dim_equal(dim_from_end(from, 1), dim_from_end(to, 1));
+}
+
+static bool match_scores(Match *match, Value *scores);
+
+static bool match_step(Match *match, Value *earlier, Step step) {
+    if (!match_scores(match, earlier) || match->step_count == MAX_STEPS) return false;
+    match->steps[match->step_count++] = step;
+    return true;
+}
+
+static bool match_reshaped_add(Match *match, Node *back) {
+    const Node *add = sole_function_of(back->inputs[0], FUNCTION_ADD);
+    for (int side = 0; side < 2 && add; side++) {
+        const Node *there = sole_producer_of(add->inputs[side], "Reshape");
+        if (there && keeps_last_axes(there) &&
+            shape_same_dims(&there->inputs[0]->shape, &back->outputs[0]->shape) &&
+            match_step(match, there->inputs[0], (Step){STEP_ADD_RESHAPED, back, side, 0}))
+            return true;
+    }
+    return false;
+}
+
+// Searches back for the product, and notes the steps on the way forth.
+static bool match_scores(Match *match, Value *scores) {
+    Node *node = scores->producer;
+    if (scores->use_count != 1 || ++match->visits > 4 * MAX_STEPS) return false;
+    if (is_plain_product(node)) {
+        match->product = node;
+        match->step_count = 0;
+        return true;
+    }
+    Value *operand;
+    double factor;
+    if (scalar_multiple(scores, &operand, &factor))
+        return factor > 0 && match_step(match, operand, (Step){STEP_SCALE, node, 0, factor});
+    if (node_computes(node, FUNCTION_TANH))
+        return match_step(match, node->inputs[0], (Step){STEP_CAP, node, 0, 0});
+    if (node_is(node, "Reshape")) return match_reshaped_add(match, node);
+    for (int side = 0; side < 2; side++) {
+        if (node_computes(node, FUNCTION_ADD) &&
+            match_step(match, node->inputs[side], (Step){STEP_ADD, node, side, 0}))
+            return true;
+        if (node_computes(node, FUNCTION_WHERE) && absorbs_scores(node->inputs[2 - side]) &&
+            match_step(match, node->inputs[1 + side], (Step){STEP_SELECT, node, 1 + side, 0}))
+            return true;
+    }
+    return false;
+}
+
+// Where(IsNaN(weights), 0, weights)
+static Value *before_nan_guard(Value *guarded) {
+    const Node *where = sole_function_of(guarded, FUNCTION_WHERE);
+    const Node *test = where ? sole_function_of(where->inputs[0], FUNCTION_IS_NAN) : NULL;
+    double zero;
+    if (!test || test->inputs[0] != where->inputs[2] || where->inputs[2]->use_count != 2 ||
+        !constant_scalar(where->inputs[1], &zero) || zero != 0 ||
+        where->inputs[1]->shape.rank > where->inputs[2]->shape.rank)
+        return NULL;
+    return where->inputs[2];
+}
+
+static bool match_weights(Match *match, Value *weights) {
+    weights = before_casts(weights);
+    Value *unguarded = before_nan_guard(weights);
+    match->zero_nan_weights = unguarded;
+    const Node *softmax =
+        unguarded ? producer_of(unguarded, "Softmax") : sole_producer_of(weights, "Softmax");
+    if (!softmax) return false;
+    int rank = softmax->outputs[0]->shape.rank;
+    return rank >= 2 && axis_wrap(((const Softmax *)softmax->attributes)->axis, rank) == rank - 1 &&
+           match_scores(match, before_casts(softmax->inputs[0]));
+}
+
+// The scale and cap that the steps come to. A cap must come before every bias.
+static bool combine_steps(const Match *match, double *scale, double *cap) {
+    bool has_bias = false;
+    for (const Step *step = match->steps; step < match->steps + match->step_count; step++) {
+        if (step->kind == STEP_CAP && (has_bias || *cap != 0)) return false;
+        if (step->kind == STEP_CAP) *cap = 1;
+        has_bias |= step->kind > STEP_CAP;
+        if (step->kind != STEP_SCALE) continue;
+        *scale *= step->factor;
+        *cap *= step->factor;
+    }
+    return isnormal((float)*scale) && (*cap == 0 || isnormal((float)*cap));
+}
+
+// ---- The operands ----
+
+typedef struct {
+    Value *value;
+    Node *views[MAX_VIEWS]; // Between the value and a scale that has been taken out, last first.
+    int view_count;
+    Value *unscaled; // What the first of those views is to read instead.
+} Operand;
+
+// Takes out a scalar factor that lies before the value, or before some views that lead only to it.
+static Operand take_scale(Value *value, double *scale) {
+    Operand operand = {.value = value};
+    double factor;
+    while (scalar_multiple(operand.value, &value, &factor) && operand.view_count++ < MAX_VIEWS) {
+        operand.value = value;
+        *scale *= factor;
+    }
+    value = operand.value;
+    for (operand.view_count = 0; operand.view_count < MAX_VIEWS && value->use_count == 1;) {
+        Node *view = value->producer;
+        if (!node_reshapes(view) && !node_is(view, "Transpose")) break;
+        operand.views[operand.view_count++] = view;
+        value = view->inputs[0];
+        if (!scalar_multiple(value, &operand.unscaled, &factor)) continue;
+        *scale *= factor;
+        break;
+    }
+    return operand;
+}
+
+// The views are copied, since the numbers that pass through them change.
+static Value *emit_operand(Rewriter *rewriter, const Operand *operand) {
+    if (!operand->unscaled) return operand->value;
+    Value *value = operand->unscaled;
+    for (int i = operand->view_count - 1; i >= 0; i--)
+        value = emit_like(rewriter, operand->views[i], value);
+    return value;
+}
+
+// Heads that are repeated by [..., H, T, D] -> [..., H, 1, T, D] -> [..., H, group, T, D] ->
+// [..., H * group, T, D]. Returns what is repeated.
+static Value *match_repeated_heads(const Value *repeated, int64_t *group) {
+    const Node *merge = producer_of(repeated, "Reshape");
+    const Node *expand = merge ? merge->inputs[0]->producer : NULL;
+    if (!node_is(expand, "Expand") && !node_is(expand, "Tile")) return NULL;
+    if (!node_reshapes(expand->inputs[0]->producer)) return NULL;
+    Value *source = expand->inputs[0]->producer->inputs[0];
+    int rank = source->shape.rank, heads = rank - 3;
+    Shape expected = source->shape;
+    Dim count = dim_from_end(&expand->outputs[0]->shape, 3);
+    if (rank < 3 || rank == MAX_RANK || !dim_is_integer(count) || count.number < 1) return NULL;
+
+    expected.dims[heads] = dim_multiply(source->shape.dims[heads], count);
+    if (!shape_same_dims(&expected, &repeated->shape)) return NULL;
+    expected = source->shape;
+    expected.rank = rank + 1;
+    for (int i = rank; i > heads + 1; i--) expected.dims[i] = expected.dims[i - 1];
+    expected.dims[heads + 1] = dim_integer(1);
+    if (!shape_same_dims(&expected, &expand->inputs[0]->shape)) return NULL;
+    expected.dims[heads + 1] = count;
+    *group = count.number;
+    return shape_same_dims(&expected, &expand->outputs[0]->shape) ? source : NULL;
+}
+
+static int64_t share_heads(const Value *query, Value **key, Value **value) {
+    int64_t key_group = 0, value_group = 0;
+    Value *keys = match_repeated_heads(*key, &key_group);
+    Value *values = match_repeated_heads(*value, &value_group);
+    Dim heads = dim_from_end(&query->shape, 3);
+    if (!keys || !values || key_group != value_group || !dim_is_integer(heads) ||
+        !dim_equal(heads, dim_from_end(&(*key)->shape, 3)) ||
+        !dim_equal(heads, dim_from_end(&(*value)->shape, 3)))
+        return 1;
+    *key = keys;
+    *value = values;
+    return key_group;
+}
+
+// ---- The bias ----
+
+// A view with the dimensions of the scores, and no memory.
+static Value *emit_phantom_scores(Builder *builder, Value *query, Value *key) {
+    Value *one = EMIT_INTEGERS(builder, 1);
+    Value *rows =
+        emit(builder, VALUES(emit(builder, VALUES(query), "Shape end=-1"), one), "Concat axis=0");
+    Value *columns = emit(builder,
+                          VALUES(emit(builder, VALUES(key), "Shape end=-2"), one,
+                                 emit(builder, VALUES(key), "Shape start=-2 end=-1")),
+                          "Concat axis=0");
+    Value *zero = emit_scalar(builder, query->shape.type, 0);
+    return emit(builder, VALUES(emit(builder, VALUES(zero, rows), "Expand"), columns), "Expand");
+}
+
+// The addend, stretched over the reshaped scores and reshaped back with them.
+static Value *emit_reshaped_addend(Rewriter *rewriter, const Step *step, Value *scores,
+                                   Value *earlier_bias) {
+    Builder *builder = &rewriter->builder;
+    const Node *add = step->node->inputs[0]->producer;
+    if (earlier_bias)
+        scores =
+            emit(builder, VALUES(scores, emit(builder, VALUES(earlier_bias), "Shape")), "Expand");
+    scores = emit_like(rewriter, add->inputs[step->side]->producer, scores);
+    Value *dims = emit(builder, VALUES(scores), "Shape");
+    return emit_like(rewriter, step->node,
+                     emit(builder, VALUES(add->inputs[!step->side], dims), "Expand"));
+}
+
+// What the steps would make of scores that are all zero. NULL stands for zero.
+static Value *emit_bias(Rewriter *rewriter, const Match *match, Value *query, Value *key) {
+    Builder *builder = &rewriter->builder;
+    ElementType type = query->shape.type;
+    Value *bias = NULL;
+    for (const Step *step = match->steps; step < match->steps + match->step_count; step++) {
+        Value *const *inputs = step->node->inputs;
+        if (step->kind == STEP_SCALE && bias) {
+            bias = emit(builder, VALUES(bias, emit_scalar(builder, type, step->factor)), "Mul");
+        } else if (step->kind == STEP_SELECT) {
+            Value *operands[] = {inputs[0], inputs[1], inputs[2]};
+            operands[step->side] = bias ? bias : emit_scalar(builder, type, 0);
+            bias = emit(builder, (Values){operands, 3}, "Where");
+        } else if (step->kind > STEP_CAP) {
+            Value *addend =
+                step->kind == STEP_ADD
+                    ? inputs[!step->side]
+                    : emit_reshaped_addend(rewriter, step, emit_phantom_scores(builder, query, key),
+                                           bias);
+            bias = bias ? emit(builder, VALUES(bias, addend), "Add") : addend;
+        }
+    }
+    return bias;
+}
+
+static bool fuse_attention(Rewriter *rewriter, Node *node) {
+    Match match = {0};
+    if (!is_plain_product(node) || !match_weights(&match, node->inputs[MATMUL_A]) ||
+        match.product->outputs[0]->shape.type != node->outputs[0]->shape.type)
+        return false;
+    double scale = 1, cap = 0;
+    Operand query = take_scale(match.product->inputs[MATMUL_A], &scale);
+    Operand transposed_key = take_scale(match.product->inputs[MATMUL_B], &scale);
+    if (!combine_steps(&match, &scale, &cap)) return false;
+
+    Value *queries = emit_operand(rewriter, &query), *values = node->inputs[MATMUL_B];
+    Value *keys = emit_swap_last_axes(rewriter, emit_operand(rewriter, &transposed_key));
+    Value *bias = emit_bias(rewriter, &match, queries, keys);
+    ScaledAttention attention = {.scale = (float)scale,
+                                 .softcap = (float)cap,
+                                 .group = share_heads(queries, &keys, &values),
+                                 .zero_nan_weights = match.zero_nan_weights};
+    Values inputs = VALUES(queries, keys, values, bias);
+    return rewrite_fuse(rewriter, node->outputs[0],
+                        emit_with(&rewriter->builder, inputs, "ScaledAttention", &attention));
+}
+
+const Rule attention_rules[] = {
+    {"fuse_attention", STAGE_ATTENTION, "MatMul", fuse_attention},
+    {0},
+};

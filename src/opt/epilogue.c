@@ -1,0 +1,106 @@
+// Rules that give a product or convolution the residual and the activation that follow it.
+#include "opt/product.h"
+
+Formula *product_activation(const Node *product) {
+    return node_is(product, "Conv") ? &((Conv *)product->attributes)->activation
+                                    : &((MatMul *)product->attributes)->activation;
+}
+
+Node *open_product_of(const Value *value) {
+    if (!value_is_fusable(value) || value->use_count != 1) return NULL;
+    Node *node = value->producer;
+    if (!node_is(node, "MatMul") && !node_is(node, "Conv")) return NULL;
+    return product_activation(node)->function == FUNCTION_IDENTITY ? node : NULL;
+}
+
+static Node *residual_taker(const Value *value) {
+    Node *product = open_product_of(value);
+    return product && !product->inputs[PRODUCT_RESIDUAL] ? product : NULL;
+}
+
+static bool fuse_residual(Rewriter *rewriter, Node *add) {
+    for (int side = 0; side < 2; side++) {
+        Node *product = residual_taker(add->inputs[side]);
+        if (!product || shape_is_repeated_in(&add->inputs[side]->shape, &add->inputs[!side]->shape))
+            continue;
+        rewrite_input(rewriter, product, PRODUCT_RESIDUAL, add->inputs[!side]);
+        return rewrite_absorb(rewriter, product, add);
+    }
+    return false;
+}
+
+static const Formula *activation_of(const Node *node) {
+    const Formula *formula = node_formula(node);
+    if (!formula || function_arity(formula->function) != 1) return NULL;
+    bool keeps_type = node->inputs[0]->shape.type == node->outputs[0]->shape.type;
+    return keeps_type && formula->function != FUNCTION_CAST ? formula : NULL;
+}
+
+static bool fuse_activation(Rewriter *rewriter, Node *node) {
+    const Formula *formula = activation_of(node);
+    Node *product = formula ? open_product_of(node->inputs[0]) : NULL;
+    if (!product) return false;
+    rewrite_attributes(rewriter, product);
+    *product_activation(product) = *formula;
+    return rewrite_absorb(rewriter, product, node);
+}
+
+// The view that is all that lies between an open product and the value.
+static Node *view_of_product(const Value *value) {
+    Node *view = value->use_count == 1 ? value->producer : NULL;
+    bool rearranges = node_is(view, "Transpose") || node_reshapes(view);
+    return rearranges && open_product_of(view->inputs[0]) ? view : NULL;
+}
+
+static bool move_activation_before_view(Rewriter *rewriter, Node *node) {
+    Node *view = activation_of(node) ? view_of_product(node->inputs[0]) : NULL;
+    return view &&
+           rewrite_replace(rewriter, node->outputs[0],
+                           emit_like(rewriter, view, emit_like(rewriter, node, view->inputs[0])));
+}
+
+// A constant is transposed at once, since the rules that take it look for constants.
+static Value *emit_untransposed(Rewriter *rewriter, Value *value, const int *permutation,
+                                int rank) {
+    int inverse[MAX_RANK];
+    int64_t dims[MAX_RANK];
+    for (int i = 0; i < rank; i++) {
+        inverse[permutation[i]] = i;
+        dims[i] = dim_from_end(&value->shape, rank - i).number;
+    }
+    if (!value->constant) return emit_transpose(rewriter, value, inverse);
+    Tensor tensor =
+        tensor_dense(value->shape.type, rank, dims, (void *)datum_data(value->constant));
+    tensor_permute(&tensor, inverse);
+    return graph_add_constant(rewriter->graph, "", datum_copy(rewriter->scratch, &tensor));
+}
+
+// Arithmetic goes before a Transpose where the product can then take it over.
+static bool move_arithmetic_before_transpose(Rewriter *rewriter, Node *node) {
+    for (int side = 0; side < 2; side++) {
+        Node *view = view_of_product(node->inputs[side]);
+        Value *other = node->inputs[!side];
+        int permutation[MAX_RANK], rank = node->inputs[side]->shape.rank;
+        if (!node_permutation(view, permutation) || !residual_taker(view->inputs[0]) ||
+            shape_is_repeated_in(&node->inputs[side]->shape, &other->shape))
+            continue;
+        if (other->shape.rank > rank) continue;
+        bool is_parameter = other->constant && !constant_is_large(other);
+        if (!is_parameter && (other->constant || other->shape.rank != rank || node_is(node, "Mul")))
+            continue;
+        Value *moved = emit_untransposed(rewriter, other, permutation, rank);
+        Value *result =
+            emit(&rewriter->builder, VALUES(view->inputs[0], moved), "%s", node->entry->name);
+        return rewrite_replace(rewriter, node->outputs[0], emit_like(rewriter, view, result));
+    }
+    return false;
+}
+
+const Rule epilogue_rules[] = {
+    {"fuse_residual", STAGE_EPILOGUE, "Add", fuse_residual},
+    {"fuse_activation", STAGE_EPILOGUE, NULL, fuse_activation},
+    {"move_before_view", STAGE_EPILOGUE, NULL, move_activation_before_view},
+    {"move_before_view", STAGE_LINEAR, "Add", move_arithmetic_before_transpose},
+    {"move_before_view", STAGE_LINEAR, "Mul", move_arithmetic_before_transpose},
+    {0},
+};
