@@ -190,6 +190,80 @@ typedef void (*SardLogger)(void *user, SardLogLevel level, const char *message);
 // long as those engines live. Without a logger the messages are dropped.
 SARD_API void sard_options_set_logger(SardOptions *options, SardLogger logger, void *user);
 
+// ---- Custom operators --------------------------------------------------------------------------
+
+typedef enum {
+    SARD_ATTRIBUTE_INTEGER,
+    SARD_ATTRIBUTE_NUMBER,
+    SARD_ATTRIBUTE_TEXT,
+    SARD_ATTRIBUTE_INTEGERS,
+    SARD_ATTRIBUTE_NUMBERS,
+    SARD_ATTRIBUTE_TEXTS,
+} SardAttributeKind;
+
+// An attribute, whose value is in the member that its kind names.
+typedef struct {
+    const char *name;
+    SardAttributeKind kind;
+    bool required; // Otherwise the value in the operator's definition is the default.
+    int64_t integer;
+    float number;
+    SardString text;
+    struct {
+        const int64_t *items;
+        size_t count;
+    } integers;
+    struct {
+        const float *items;
+        size_t count;
+    } numbers;
+    struct {
+        const SardString *items;
+        size_t count;
+    } texts;
+} SardAttribute;
+
+// One node of a custom operator. Later versions may append fields.
+typedef struct {
+    void *user;
+    const SardAttribute *attributes; // In the order of the definition.
+    const SardTensor *inputs;        // One that is left out has the type SARD_UNDEFINED.
+} SardCall;
+
+typedef struct {
+    SardElementType type;
+    int rank;
+    int64_t *dims; // Has room for 12.
+} SardShape;
+
+// Both functions may be called on several threads at once. One that fails writes error->message.
+typedef struct {
+    size_t size; // Set to sizeof(SardOperator), so that later versions can append fields.
+    const char *domain;
+    const char *name;
+    size_t input_count;
+    size_t optional_input_count; // How many of the last inputs may be left out.
+    size_t output_count;
+    const SardAttribute *attributes; // A node with any other attribute is refused.
+    size_t attribute_count;
+
+    // Fills in each output's shape from the inputs' shapes, without their data. It is called for
+    // each new set of shapes, and also while the model loads, when a size or a rank may still be
+    // -1: then only the types and ranks that it gives count. NULL makes each output like the first
+    // input.
+    SardStatus (*shape)(const SardCall *call, SardShape *outputs, SardError *error);
+
+    // Fills the outputs, unless all are empty. Every tensor is dense and on the CPU. The bytes of
+    // a string output must last until the run ends.
+    SardStatus (*run)(const SardCall *call, const SardTensor *outputs, SardError *error);
+
+    void *user; // Like the functions, it is kept for as long as the options and their engines.
+} SardOperator;
+
+// Lets the models that are loaded with these options use the operator, in every opset.
+SARD_API SardStatus sard_options_add_operator(SardOptions *options, const SardOperator *definition,
+                                              SardError *error);
+
 // ---- Models ------------------------------------------------------------------------------------
 
 typedef struct {
@@ -239,12 +313,19 @@ typedef struct {
 SARD_API SardStatus sard_model_inspect(const char *path, SardModelInfo **info, SardError *error);
 SARD_API void sard_model_info_free(SardModelInfo *info);
 
+// Saves a model as an engine file, which loads like a model but much sooner; see docs/engines.md.
+// An output that ends with ".sard" is the bare engine, any other is an ONNX model that wraps it,
+// and NULL means NAME_ctx.onnx beside the model. Compiling for a GPU needs none. options may be
+// NULL.
+SARD_API SardStatus sard_model_compile(const char *path, const SardOptions *options,
+                                       const char *output, SardError *error);
+
 // ---- Engines -----------------------------------------------------------------------------------
 
 // A model compiled for a device. Any number of threads may use one at once.
 typedef struct SardEngine SardEngine;
 
-// Loads a model from a file or from memory. options may be NULL.
+// Loads a model or a saved engine, from a file or from memory. options may be NULL.
 SARD_API SardStatus sard_engine_load(const char *path, const SardOptions *options,
                                      SardEngine **engine, SardError *error);
 SARD_API SardStatus sard_engine_load_bytes(const void *bytes, size_t size,

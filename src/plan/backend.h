@@ -48,6 +48,7 @@ struct Kernel {
 struct Backend {
     const Device *device; // NULL for the host.
     int threads;
+    const char *hardware; // As a saved engine records it: "avx512", "sm_90". May be NULL.
 
     // Takes the nodes that it has kernels for and that no other back end has taken, by setting
     // their `backend` and `kernel`. It may rewrite the graph, and packs the weights. It is called

@@ -6,6 +6,7 @@
 #include "plan/plan.h"
 #include "runtime/api.h"
 #include "runtime/context.h"
+#include "runtime/engine_file.h"
 
 static Status compile_graph(Backend *backend, Graph *graph, Error *error) {
     TRY(backend->compile(backend, graph, error));
@@ -53,19 +54,41 @@ static Status optimize(SardEngine *engine, const SardOptions *options, bool on_h
     return model_write(&engine->model, options->optimized_model_path, error);
 }
 
+static Status prepare_model(Loading *loading, Error *error) {
+    SardEngine *engine = loading->engine;
+    const SardOptions *options = loading->options;
+    ModelSource *source = &loading->source;
+    source->external_folder = options->external_data_folder;
+    source->overrides = options->overrides.items;
+    source->override_count = options->overrides.count;
+    source->custom_operators = custom_table(&engine->arena, &options->custom_operators);
+    source->log = &engine->log;
+    source->wrapper_path = options->saving.path;
+    source->trusts_engine_path = options->saving.trusts_path;
+    TRY(engine_file_read(loading, error));
+    if (engine->model.info.engine_facts) return engine_file_adopt(loading, error);
+    return optimize(engine, options, options->device.kind == SARD_CPU, error);
+}
+
 static Status build(SardEngine *engine, ModelSource source, const SardOptions *options,
                     Error *error) {
+    Loading loading = {engine, options, source, .hardware = options->saving.architecture};
+    if (options->saving.is_sole_aim && options->device.kind != SARD_CPU) {
+        TRY(prepare_model(&loading, error));
+        return engine_file_save(&loading, error);
+    }
     Backend *host, *device;
     TRY(create_backends(engine, options, &host, &device, error));
-    source.external_folder = options->external_data_folder;
-    source.overrides = options->overrides.items;
-    source.override_count = options->overrides.count;
-    source.log = &engine->log;
+    loading.hardware = (device ? device : host)->hardware;
+    loading.source.threads = host->threads;
+    TRY(prepare_model(&loading, error));
+
+    // What is saved has the host's packed weights, but nothing of a GPU's.
     Model *model = &engine->model;
-    TRY(model_read(&engine->arena, &source, model, error));
-    TRY(optimize(engine, options, !device, error));
+    if (device) TRY(engine_file_save(&loading, error));
     if (device) TRY(compile_graph(device, model->graph, error));
     TRY(compile_graph(host, model->graph, error));
+    if (!device) TRY(engine_file_save(&loading, error));
 
     keep_constants(model->graph);
     for (size_t i = 0; i < model->info.input_count; i++)

@@ -62,6 +62,19 @@ static Status parse_choice(SardOptions *options, const Option *option, const cha
     return error->code;
 }
 
+// Python's provider options arrive as "True" and "False".
+static Status parse_flag(SardOptions *options, const Option *option, const char *name,
+                         const char *value, Error *error) {
+    (void)name;
+    static const char *const words[] = {"0", "1", "false", "true", "False", "True"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (text_equal(words[i], value)) {
+            *(bool *)member_of(options, option) = i % 2;
+            return SARD_OK;
+        }
+    return error_set(error, SARD_INVALID_ARGUMENT, "expected 0 or 1");
+}
+
 static Status parse_device(SardOptions *options, const Option *option, const char *name,
                            const char *value, Error *error) {
     (void)option, (void)name;
@@ -72,6 +85,12 @@ static Status parse_device(SardOptions *options, const Option *option, const cha
                      "expected cpu, cuda or cuda:N");
     options->device = (SardDevice){is_cuda ? SARD_CUDA : SARD_CPU, (int)index};
     return SARD_OK;
+}
+
+static Status parse_cache(SardOptions *options, const Option *option, const char *name,
+                          const char *value, Error *error) {
+    options->saving.caches = *value;
+    return parse_text(options, option, name, value, error);
 }
 
 static Status parse_override(SardOptions *options, const Option *option, const char *name,
@@ -110,6 +129,27 @@ static const Option table[] = {
     {"optimized_model_path", parse_text, MEMBER(optimized_model_path)},
     {"external_data_folder", parse_text, MEMBER(external_data_folder)},
     {"dim.", parse_override, MEMBER(overrides)},
+
+    // Engine files, under Sard's names and then under ONNX Runtime's.
+    {"engine_cache", parse_cache, MEMBER(saving.cache_folder)},
+    {"embed_engine", parse_flag, MEMBER(saving.embeds)},
+    {"strict_engine", parse_flag, MEMBER(saving.is_strict)},
+    {"trust_engine_path", parse_flag, MEMBER(saving.trusts_path)},
+    {"architecture", parse_text, MEMBER(saving.architecture)},
+    {"ep.context_enable", parse_flag, MEMBER(saving.is_wanted)},
+    {"ep.context_embed_mode", parse_flag, MEMBER(saving.embeds)},
+    {"ep.context_file_path", parse_text, MEMBER(saving.path)},
+    {"ep.context_node_name_prefix", parse_text, MEMBER(saving.node_prefix)},
+    {.name = "ep.context_model_external_initializers_file_name", .parse = without_effect},
+    {.name = "ep.share_ep_contexts", .parse = without_effect},
+    {.name = "ep.stop_share_ep_contexts", .parse = without_effect},
+    {"trt_dump_ep_context_model", parse_flag, MEMBER(saving.is_wanted)},
+    {"trt_ep_context_embed_mode", parse_flag, MEMBER(saving.embeds)},
+    {"trt_ep_context_file_path", parse_text, MEMBER(saving.path)},
+    {"trt_ep_context_compute_capability_enable", parse_flag, MEMBER(saving.is_strict)},
+    {"trt_engine_cache_enable", parse_flag, MEMBER(saving.caches)},
+    {"trt_engine_cache_path", parse_text, MEMBER(saving.cache_folder)},
+    {"trt_engine_cache_prefix", parse_text, MEMBER(saving.cache_prefix)},
 
     // ONNX Runtime's session keys.
     {"session.model_external_initializers_file_folder_path", parse_text,
@@ -155,6 +195,8 @@ static Status create_options(const SardOptions *source, SardOptions **options, E
     (*options)->log = source->log;
     for (size_t i = 0; i < source->given.count; i++)
         TRY(set_option(*options, source->given.items[i].name, source->given.items[i].value, error));
+    for (size_t i = 0; i < source->custom_operators.count; i++)
+        TRY(sard_options_add_operator(*options, &source->custom_operators.items[i], error));
     return SARD_OK;
 }
 
@@ -187,4 +229,14 @@ SardStatus sard_options_set(SardOptions *options, const char *name, const char *
 
 void sard_options_set_logger(SardOptions *options, SardLogger logger, void *user) {
     if (options) options->log = (Log){logger, user};
+}
+
+static Status add_operator(SardOptions *options, const SardOperator *definition, Error *error) {
+    REQUIRE_ARGUMENT(options, error, "the options may not be NULL");
+    return custom_add(&options->arena, &options->custom_operators, definition, error);
+}
+
+SardStatus sard_options_add_operator(SardOptions *options, const SardOperator *definition,
+                                     SardError *error) {
+    RETURN_GUARDED(error, add_operator(options, definition, GUARDED_ERROR));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx/model.h"
+#include "ops/custom.h"
 #include "opt/optimize.h"
 
 typedef enum { PRECISION_FP32, PRECISION_FP16, PRECISION_BF16 } Precision;
@@ -10,6 +11,21 @@ typedef enum { KERNELS_TUNED, KERNELS_REFERENCE } KernelChoice;
 typedef struct {
     const char *name, *value;
 } Setting;
+
+// What concerns engine files.
+typedef struct {
+    bool is_wanted;
+    bool is_sole_aim; // The engine will not be run, so it needs no GPU.
+    bool embeds;
+    const char *path; // A file or folder. It also tells where a wrapper given as bytes is from.
+    const char *node_prefix;
+    const char *architecture; // The GPU to record when there is none to ask.
+
+    bool is_strict, trusts_path;
+
+    bool caches;
+    const char *cache_folder, *cache_prefix;
+} Saving;
 
 struct SardOptions {
     Arena arena;
@@ -26,6 +42,8 @@ struct SardOptions {
     const char *optimized_model_path;
     const char *external_data_folder;
     LIST(DimOverride) overrides;
+    CustomOperators custom_operators;
+    Saving saving;
 };
 
 extern const SardOptions default_options;
