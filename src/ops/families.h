@@ -40,5 +40,20 @@ FAMILY(scan)
 FAMILY(sequence)
 
 // Quantisation.
+FAMILY(linear_quantization)
+FAMILY(integer_product)
+FAMILY(block_quantization)
+FAMILY(qlinear)
+FAMILY(packed)
 
 // Classical machine learning and text.
+FAMILY(tree)
+FAMILY(tree_list)
+FAMILY(linear)
+FAMILY(svm)
+FAMILY(encoder)
+FAMILY(feature)
+FAMILY(map)
+FAMILY(string)
+FAMILY(token)
+FAMILY(tfidf)

@@ -5,6 +5,8 @@
 #include "ops/convolution.h"
 #include "ops/matmul.h"
 
+#define TYPES_BYTE (TYPE_BIT(SARD_INT8) | TYPE_BIT(SARD_UINT8))
+
 // QuantizeLinear(x, scale, zero?) = saturate(round(x / scale) + zero). NaN gives the lowest
 // integer. DequantizeLinear(x, scale, zero?) = (x - zero) * scale DynamicQuantizeLinear(x) ->
 // uint8, scale, zero; it has no attributes.
@@ -26,6 +28,9 @@ typedef struct {
 
 // The shapes have been checked.
 ScaleLayout scale_layout(const Quantize *quantize, const Tensor *x, const Tensor *scale);
+
+// An integer type's value for x / scale.
+double quantize_round(ElementType type, double quotient, double zero);
 
 // DynamicQuantizeLinear's choice for values from `lowest` to `highest`, which include zero.
 void dynamic_quantization(float lowest, float highest, float *scale, uint8_t *zero);
