@@ -49,7 +49,9 @@ static bool match_zero_padding(const Node *pad, int64_t *before, int64_t *after)
         (pad->inputs[PAD_VALUE] && !constant_is_all(pad->inputs[PAD_VALUE], 0)) ||
         pad->outputs[0]->shape.rank == RANK_UNKNOWN)
         return false;
-    Tensor inputs[PAD_AXES + 1] = {[PAD_DATA] = {.rank = pad->outputs[0]->shape.rank}};
+    Tensor inputs[PAD_AXES + 1] = {0};
+    inputs[PAD_DATA] =
+        (Tensor){.type = pad->outputs[0]->shape.type, .rank = pad->outputs[0]->shape.rank};
     for (int i = PAD_PADS; i <= PAD_AXES; i++) {
         if (!pad->inputs[i]) continue;
         if (!pad->inputs[i]->constant) return false;
