@@ -16,7 +16,7 @@ typedef struct {
     Words shapes;
     Words options; // NAME=VALUE, for sard_options_set.
     const char *json, *verbose;
-    const char *out;
+    const char *out, *embed;
     const char *runs, *seconds, *profile, *trace;
     const char *dot;
     const char *tolerance;
@@ -28,6 +28,7 @@ int command_info(const Arguments *arguments);
 int command_bench(const Arguments *arguments);
 int command_explain(const Arguments *arguments);
 int command_check(const Arguments *arguments);
+int command_compile(const Arguments *arguments);
 int command_doctor(const Arguments *arguments);
 
 // A flag's value, which must be a number of at least lowest.

@@ -35,18 +35,19 @@ static size_t show_operators(const SardModelInfo *info) {
     return problems;
 }
 
-static void show_metadata(const SardModelInfo *info) {
+static void show_properties(const char *key, const char *title, const SardProperty *properties,
+                            size_t count) {
     static const Column columns[] = {{"key", "Key"}, {"value", "Value"}, {0}};
     enum { LONGEST_SHOWN = 70 }; // A value may be a whole vocabulary.
-    table_begin("metadata", "Metadata", columns);
-    for (size_t i = 0; i < info->metadata_count; i++) {
-        Cell value = cell_text(info->metadata[i].value);
+    table_begin(key, title, columns);
+    for (size_t i = 0; i < count; i++) {
+        Cell value = cell_text(properties[i].value);
         size_t length = 0;
         while (value.shown[length] &&
                (length < LONGEST_SHOWN || (value.shown[length] & 0xC0) == 0x80))
             length++;
         if (value.shown[length]) value.shown = format("%.*s...", (int)length, value.shown);
-        table_row((Cell[]){cell_text(info->metadata[i].key), value});
+        table_row((Cell[]){cell_text(properties[i].key), value});
     }
     table_end();
 }
@@ -70,7 +71,9 @@ int command_info(const Arguments *arguments) {
     report_field("parameter_bytes", "Their size", cell_bytes(info->parameter_bytes));
     show_ports("inputs", "Inputs", info->inputs, info->input_count);
     show_ports("outputs", "Outputs", info->outputs, info->output_count);
-    show_metadata(info);
+    show_properties("metadata", "Metadata", info->metadata, info->metadata_count);
+    if (info->engine_facts)
+        show_properties("engine", "Engine", info->engine_facts, info->engine_fact_count);
     size_t problems = show_operators(info);
     report_field("supported", NULL, cell_flag(problems == 0, ""));
     if (problems) report_remark("Sard cannot run %zu of these operators.", problems);

@@ -19,6 +19,7 @@ static const Command commands[] = {
     {"bench", MODEL_AND_INPUTS, command_bench, "Measure latency, throughput, load time and memory"},
     {"explain", MODEL_AND_INPUTS, command_explain, "Show the steps that run, after fusion"},
     {"check", MODEL_AND_INPUTS, command_check, "Compare the optimised answers with the reference"},
+    {"compile", MODEL, command_compile, "Save a model as an engine, which loads much sooner"},
     {"doctor", NO_OPERAND, command_doctor, "Show what this machine offers, and what is missing"},
 };
 
@@ -32,19 +33,23 @@ typedef struct {
 } Flag;
 
 #define FIELD(name) offsetof(Arguments, name)
-#define LOADING "run bench explain check"
+#define RUNNING "run bench explain check"
+#define LOADING RUNNING " compile"
 
 static const Flag flags[] = {
     {"device", "cpu|cuda[:N]", LOADING " doctor", OPTION, 0, "Where to compute"},
     {"precision", "fp32|fp16|bf16", LOADING, OPTION, 0, "The type to compute in"},
     {"threads", "N", LOADING, OPTION, 0, "The most threads to use"},
-    {"arch", "sm_NN", LOADING, OPTION, 0, "The GPU architecture to compile for"},
+    {"arch", "sm_NN", "compile", OPTION, 0, "The GPU architecture to compile for"},
     {"option", "NAME=VALUE", LOADING, REPEATED, FIELD(options), "Any option of the library"},
-    {"shape", "NAME=1x128", LOADING, REPEATED, FIELD(shapes),
+    {"shape", "NAME=1x128", RUNNING, REPEATED, FIELD(shapes),
      "The shape of a made-up input, or the size of a named dimension"},
     {"verbose", NULL, LOADING, SINGLE, FIELD(verbose), "Show all of the library's messages"},
     {"json", NULL, NULL, SINGLE, FIELD(json), "Write one JSON object"},
     {"out", "FOLDER", "run", SINGLE, FIELD(out), "Write the outputs there as .npy files"},
+    {"out", "FILE", "compile", SINGLE, FIELD(out),
+     "Or -o. NAME_ctx.onnx, or NAME.sard for a bare one"},
+    {"embed", NULL, "compile", SINGLE, FIELD(embed), "Put the engine inside the ONNX file"},
     {"runs", "N", "bench", SINGLE, FIELD(runs), "How many runs to time"},
     {"seconds", "S", "bench", SINGLE, FIELD(seconds), "How long to time runs for (2)"},
     {"profile", NULL, "bench", SINGLE, FIELD(profile), "Show the time of each step and kernel"},
@@ -82,6 +87,7 @@ static int show_help(const Command *command) {
 }
 
 static const Flag *find_flag(const Command *command, const char *word) {
+    if (!strcmp(word, "-o")) word = "--out";
     size_t length = strcspn(word, "=");
     for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
         if (word[1] == '-' && length == 2 + strlen(flag->name) &&

@@ -91,7 +91,8 @@ static Status write_output(const Loading *loading, Error *error) {
     bool is_source = existing && original && text_equal(existing, original);
     // One set of options may serve the run that saves an engine and the runs that load it.
     bool is_saved = loading->engine->model.info.engine_facts && !loading->is_cached;
-    if (is_saved && !saving->is_sole_aim && (is_source || !saving->path || !model)) return SARD_OK;
+    if (is_saved && !saving->is_sole_aim && (is_source || !saving->path || (!model && existing)))
+        return SARD_OK;
     REQUIRE_ARGUMENT(path, error,
                      "a model given as bytes needs the option ep.context_file_path, to say where "
                      "its engine goes");

@@ -135,7 +135,7 @@ static const Option table[] = {
     {"embed_engine", parse_flag, MEMBER(saving.embeds)},
     {"strict_engine", parse_flag, MEMBER(saving.is_strict)},
     {"trust_engine_path", parse_flag, MEMBER(saving.trusts_path)},
-    {"architecture", parse_text, MEMBER(saving.architecture)},
+    {"arch", parse_text, MEMBER(saving.architecture)},
     {"ep.context_enable", parse_flag, MEMBER(saving.is_wanted)},
     {"ep.context_embed_mode", parse_flag, MEMBER(saving.embeds)},
     {"ep.context_file_path", parse_text, MEMBER(saving.path)},

@@ -75,6 +75,13 @@ def declare(name, example=None, shape=...):
     return helper.make_tensor_value_info(name, element_type(example), shape)
 
 
+def subgraph(nodes, inputs, outputs, constants=None):
+    """A graph for an attribute. Names are separated by spaces, and no type is declared."""
+    ports = [[declare(name) for name in names.split()] for names in (inputs, outputs)]
+    tensors = [numpy_helper.from_array(array, name) for name, array in (constants or {}).items()]
+    return helper.make_graph(nodes, "inner", *ports, tensors)
+
+
 def build(
     nodes, feeds, outputs, constants=None, *, opset=None, domains=None, shapes=None, functions=()
 ):

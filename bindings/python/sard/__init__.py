@@ -5,6 +5,7 @@ from types import ModuleType
 
 from . import _native
 from ._binding import IOBinding
+from ._compiler import ModelCompiler, OrtCompileApiFlags
 from ._environment import (
     disable_telemetry_events,
     enable_telemetry_events,
@@ -59,6 +60,7 @@ __all__ = [
     "InvalidArgument",
     "InvalidGraph",
     "InvalidProtobuf",
+    "ModelCompiler",
     "ModelLoadCanceled",
     "ModelLoaded",
     "ModelMetadata",
@@ -67,6 +69,7 @@ __all__ = [
     "NoSuchFile",
     "NodeArg",
     "NotFound",
+    "OrtCompileApiFlags",
     "OrtValue",
     "RunOptions",
     "RuntimeException",
