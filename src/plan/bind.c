@@ -28,8 +28,9 @@ static RunCall run_call(const Walk *walk, const Node *node) {
 
 static bool is_known_now(const Item *item, const RunCall *call) {
     const Operator *entry = item->node->entry;
-    if (item->decides || entry->flags & OPERATOR_READS_DIMS) return true;
+    if (item->decides) return true;
     if (entry->flags & OPERATOR_RANDOM || entry->evaluate) return false;
+    if (entry->flags & OPERATOR_READS_DIMS) return true;
     for (int i = 0; i < call->input_count; i++) {
         const Tensor *input = &call->inputs[i];
         if (tensor_is_present(input) && (!input->data || input->count > SMALL_RESULT)) return false;

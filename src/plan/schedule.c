@@ -68,8 +68,10 @@ static int earliest_turn(const Schedule *schedule, const Node *node) {
 static bool suits(const Schedule *schedule, const Node *node, Lane lane, bool has_device) {
     if (is_dynamic(node)) return lane == LANE_DYNAMIC;
     if (lane == LANE_DYNAMIC || (lane == LANE_DEVICE && !has_device)) return false;
-    bool needs_no_kernel = node->entry->view || node->entry->flags & OPERATOR_READS_DIMS ||
-                           schedule_decides(schedule, node);
+    bool follows_from_dims =
+        node->entry->flags & OPERATOR_READS_DIMS && !(node->entry->flags & OPERATOR_RANDOM);
+    bool needs_no_kernel =
+        node->entry->view || follows_from_dims || schedule_decides(schedule, node);
     return needs_no_kernel || (lane == LANE_DEVICE) == (node->backend && node->backend->device);
 }
 
