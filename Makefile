@@ -13,7 +13,7 @@ PYTHON := PYTHONPATH=$(abspath $(BUILD))/python $(BIN)/python
 C_FILES = $(wildcard $(shell git ls-files -co --exclude-standard '*.c' '*.h'))
 
 .PHONY: build demo test test-c test-sanitized test-python test-models bench lint format clean \
-	developer-build
+	test-install test-clients developer-build
 
 build: ## The libraries and the sard command
 	@scripts/install-system compiler cmake
@@ -38,6 +38,9 @@ test-python: developer-build
 
 test-models: developer-build $(VENV)/.has-models ## Real models against ONNX Runtime (downloads)
 	$(PYTHON) -m pytest tests/models $(ARGS)
+
+test-install: developer-build ## Each way of installing, outside the checkout (downloads)
+	$(PYTHON) -m pytest tests/install $(ARGS)
 
 bench: developer-build $(VENV)/.has-bench ## Sard beside its peers; ARGS=--help for the choices
 	$(PYTHON) -m bench $(ARGS)

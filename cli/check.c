@@ -89,8 +89,9 @@ static double tolerance_of(const Check *check) {
     return check->is_half_precision ? HALF_PRECISION_TOLERANCE : USUAL_TOLERANCE;
 }
 
+// A name that is empty or starts with "#" is not the model's.
 static bool has_named_tensor(const SardStep *step) {
-    return step->result && step->output_count && *step->output_names[0] &&
+    return step->result && step->output_count && !strchr("#", *step->output_names[0]) &&
            sard_value_kind(step->result) == SARD_TENSOR;
 }
 

@@ -210,11 +210,6 @@ static void complete_input(Inputs *inputs, size_t index, bool is_filler) {
              sard_element_name(tensor_of(*value).type),
              cell_shape(shape.rank, shape.dims, NULL).shown);
     }
-    if (*value && is_optional) {
-        SardValue *tensor = *value;
-        REQUIRE(sard_container_create(SARD_OPTIONAL, &tensor, 1, value, &error));
-        sard_value_free(tensor);
-    }
 }
 
 SardValue **gather_inputs(const Arguments *arguments, const SardEngine *engine) {

@@ -361,7 +361,10 @@ typedef struct {
     uint64_t operations;      // Floating-point or integer operations, where they are counted.
     uint64_t bytes;           // The size of the tensors read and written.
     uint64_t workspace_bytes; // The memory for intermediate values that the step's plan holds.
-    const char *const *input_names; // The model's names for the node's inputs and outputs.
+    // The model's names for the node's inputs and outputs. A value that the model does not have is
+    // "#" and a number, and one that is left out is "". A view takes no step, so an input that is
+    // one is named after the value that it views.
+    const char *const *input_names;
     size_t input_count;
     const char *const *output_names;
     size_t output_count;

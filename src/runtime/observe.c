@@ -1,9 +1,16 @@
 // Describes finished steps to a run's observer.
 #include "runtime/execute.h"
 
-static const char *const *names_of(Value *const *values, int count, Arena *scratch) {
+static const char *const *names_of(const Node *node, Value *const *values, int count,
+                                   Arena *scratch) {
     const char **names = ARENA_ARRAY(scratch, const char *, (size_t)count);
-    for (int i = 0; i < count; i++) names[i] = values[i] ? values[i]->name : "";
+    for (int i = 0; i < count; i++) {
+        const Value *value = values[i];
+        while (value && value->producer && value->producer != node && value->producer->entry->view)
+            value = value->producer->inputs[0];
+        names[i] = value ? value->name : "";
+        if (value && !*names[i]) names[i] = arena_format(scratch, "#%zu", value->number);
+    }
     return names;
 }
 
@@ -19,9 +26,9 @@ void observe_step(const Context *context, const Step *step, const Datum *result,
                      .operations = (uint64_t)step->operations,
                      .bytes = step->bytes,
                      .workspace_bytes = workspace_bytes,
-                     .input_names = names_of(node->inputs, node->input_count, scratch),
+                     .input_names = names_of(node, node->inputs, node->input_count, scratch),
                      .input_count = (size_t)node->input_count,
-                     .output_names = names_of(node->outputs, node->output_count, scratch),
+                     .output_names = names_of(node, node->outputs, node->output_count, scratch),
                      .output_count = (size_t)node->output_count,
                      .result = result};
     context->options.observer(context->options.observer_user, &seen);

@@ -67,5 +67,5 @@ def element_of(description: Any) -> int:
     if found.kind in "OSUT":
         return STRING
     if found.name not in _ELEMENTS:
-        raise error(InvalidArgument, f"ONNX has no element type for numpy's {found}")
+        raise TypeError(f"ONNX has no element type for numpy's {found}")
     return _ELEMENTS[found.name]

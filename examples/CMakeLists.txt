@@ -1,0 +1,10 @@
+add_executable(digits digits/digits.c)
+target_link_libraries(digits PRIVATE sard_static)
+
+add_executable(own_memory c/own_memory.c)
+target_link_libraries(own_memory PRIVATE sard_static)
+
+if(SARD_TESTS)
+  add_test(NAME digits_example WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/digits
+           COMMAND digits digits.onnx samples.txt)
+endif()
