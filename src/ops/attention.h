@@ -34,3 +34,13 @@ typedef struct {
     // infinity gives zeros. A row that sees no key at all gives zeros in any case.
     bool zero_nan_weights;
 } ScaledAttention;
+
+// CacheAppend(past?, rows, starts, length) -> present, in Sard's domain.
+//
+// past is [B, H, P, D], rows [B, H, S, D] and present [B, H, length, D]. starts is int64 [B].
+// Sequence b keeps its first starts[b] rows of the past, and the new rows follow them. What comes
+// after those means nothing: it is zero, unless past and present are one buffer.
+enum { CACHE_PAST, CACHE_ROWS, CACHE_STARTS, CACHE_LENGTH };
+
+// Refuses starts that lie beyond the past, or leave no room for the new rows.
+Status cache_check_starts(const Tensor *inputs, const Tensor *present, Error *error);

@@ -28,6 +28,8 @@
 enum { OPSET_LATEST = INT32_MAX };
 
 #define DOMAIN_ML "ai.onnx.ml"
+#define DOMAIN_PREVIEW "ai.onnx.preview"
+#define DOMAIN_TRAINING "ai.onnx.preview.training"
 #define DOMAIN_MICROSOFT "com.microsoft"
 #define DOMAIN_SARD "ai.sard" // Sard's own operators, and standard ones with something fused in.
 

@@ -46,3 +46,8 @@ Status activation_check(const Formula *activation, Error *error);
 
 // Turns a row into its softmax, or the logarithm of that.
 void softmax_row(double *row, int64_t count, bool logarithm);
+
+// The first element of a tensor of any numeric type, or `otherwise` if it is absent.
+static inline int64_t first_integer(const Tensor *tensor, int64_t otherwise) {
+    return tensor_is_present(tensor) ? element_integer(tensor->type, tensor->data, 0) : otherwise;
+}

@@ -104,3 +104,40 @@ Value *compose_floats(Builder *builder, const float *items, size_t count) {
     Tensor vector = tensor_dense(SARD_FLOAT32, 1, &(int64_t){(int64_t)count}, (void *)items);
     return graph_add_constant(builder->graph, "", datum_copy(builder->graph->arena, &vector));
 }
+
+Value *compose_ranked(Builder *builder, Value *value, int rank) {
+    if (value->shape.rank != RANK_UNKNOWN) return value;
+    Value *dims = emit(builder, VALUES(value), "Shape");
+    return compose_reshape(
+        builder, value,
+        VALUES(compose_reshape(builder, dims, VALUES(EMIT_INTEGERS(builder, rank)))));
+}
+
+Value *compose_positions(Builder *builder, Value *value, int axis) {
+    Value *count = compose_squeeze(builder, compose_dim(builder, value, axis), 0);
+    Value *zero = emit_scalar(builder, SARD_INT64, 0);
+    return emit(builder, VALUES(zero, count, emit_scalar(builder, SARD_INT64, 1)), "Range");
+}
+
+void compose_copy(Builder *builder, const Node *node, Value **copies) {
+    Arena *arena = builder->graph->arena;
+    Value **inputs = ARENA_ARRAY(arena, Value *, (size_t)node->input_count);
+    Value **outputs = ARENA_ARRAY(arena, Value *, (size_t)node->output_count);
+    bool *wanted = ARENA_ARRAY(arena, bool, (size_t)node->output_count);
+    for (int i = 0; i < node->input_count; i++) {
+        Value *input = node->inputs[i];
+        inputs[i] = input && copies[input->number] ? copies[input->number] : input;
+    }
+    for (int i = 0; i < node->output_count; i++) wanted[i] = node->outputs[i];
+    NodeRequest request = {.entry = node->entry,
+                           .opset = OPSET_LATEST,
+                           .attributes =
+                               arena_copy(arena, node->attributes, 1, node->entry->attributes_size),
+                           .inputs = {inputs, node->input_count},
+                           .capture_count = node->capture_count,
+                           .wanted = wanted,
+                           .output_count = node->output_count};
+    builder_add(builder, &request, outputs);
+    for (int i = 0; i < node->output_count; i++)
+        if (wanted[i]) copies[node->outputs[i]->number] = outputs[i];
+}

@@ -45,3 +45,13 @@ Value *compose_transpose(Builder *builder, Value *value, const int *permutation,
 
 // A constant vector.
 Value *compose_floats(Builder *builder, const float *items, size_t count);
+
+// A value of unknown rank gets this one, and any other is an error once it is known.
+Value *compose_ranked(Builder *builder, Value *value, int rank);
+
+// 0, 1, 2... for each position along an axis, as int64.
+Value *compose_positions(Builder *builder, Value *value, int axis);
+
+// Adds a copy of a node, perhaps of another graph. `copies` is indexed by the numbers of that
+// graph's values: it gives each input's replacement (NULL keeps it), and receives the outputs.
+void compose_copy(Builder *builder, const Node *node, Value **copies);

@@ -57,3 +57,13 @@ Dim shape_dim(const Shape *shape, int axis) {
     if (!is_ranked(shape) || axis < -shape->rank || axis >= shape->rank) return dim_unknown();
     return shape->dims[axis_wrap(axis, shape->rank)];
 }
+
+Status read_single(const Shape *shape, const char *name, int64_t lowest, Dim *number,
+                   Error *error) {
+    if (!shape_is_present(shape)) return SARD_OK;
+    TRY(expect_single(shape, name, error));
+    *number = shape_element(shape, 0);
+    REQUIRE(!dim_is_integer(*number) || number->number >= lowest, error,
+            "%s is %" PRId64 ", expected at least %" PRId64, name, number->number, lowest);
+    return SARD_OK;
+}

@@ -31,3 +31,7 @@ static inline const Shape *shape_of(const Value *value) {
 
 // The size of an axis, which may count from the end; unknown if there is no such axis.
 Dim shape_dim(const Shape *shape, int axis);
+
+// Reads an input that holds one integer, no less than `lowest`. *number stays as it is if the input
+// is left out, and may become unknown.
+Status read_single(const Shape *shape, const char *name, int64_t lowest, Dim *number, Error *error);

@@ -1,4 +1,4 @@
-// MatMul, and Gemm, which is lowered to it.
+// MatMul, Gemm, which is lowered to it, and GroupedMatMul.
 #include "ops/matmul.h"
 
 #include "ops/neural/arithmetic.h"
@@ -175,6 +175,43 @@ static const Field gemm_fields[] = {{FIELD(Gemm, alpha)},
                                     {IGNORED("broadcast")},
                                     {0}};
 
+enum { GROUPED_INPUT, GROUPED_WEIGHTS, GROUPED_INDICES, GROUPED_BIAS };
+
+static Status grouped_shape(const ShapeCall *call, Error *error) {
+    bool transposed = ((const Gemm *)call->attributes)->transpose_b;
+    const Shape *input = &call->inputs[GROUPED_INPUT], *weights = &call->inputs[GROUPED_WEIGHTS];
+    const Shape *indices = &call->inputs[GROUPED_INDICES];
+    TRY(expect_rank(input, "the input", 2, 2, error));
+    Dim expected[] = {dim_unknown(), dim_unknown(), dim_unknown()};
+    expected[1 + transposed] = input->dims[1];
+    TRY(expect_dims(weights, "weights", 3, expected, error));
+    TRY(EXPECT_DIMS(indices, "group_indices", error, input->dims[0], dim_unknown()));
+    Dim columns = weights->dims[2 - transposed];
+    SHAPE_SET(&call->outputs[0], input->dims[0], indices->dims[1], columns);
+    return EXPECT_DIMS(&call->inputs[GROUPED_BIAS], "the bias", error, weights->dims[0], columns);
+}
+
+static Status grouped_reference(const RunCall *call, Error *error) {
+    const Tensor *input = &call->inputs[GROUPED_INPUT], *weights = &call->inputs[GROUPED_WEIGHTS];
+    const Tensor *indices = &call->inputs[GROUPED_INDICES], *bias = &call->inputs[GROUPED_BIAS];
+    Sizes sizes = {1, input->dims[1], call->outputs[0].dims[2],
+                   ((const Gemm *)call->attributes)->transpose_b};
+    double *y = tensor_clear(&call->outputs[0]);
+    for (int64_t i = 0; i < indices->count; i++, y += sizes.columns) {
+        int64_t group = ((const int64_t *)indices->data)[i];
+        REQUIRE(group >= 0 && group < weights->dims[0], error,
+                "group_indices holds %" PRId64 ", expected 0 to %" PRId64, group,
+                weights->dims[0] - 1);
+        multiply_doubles(sizes, (const double *)input->data + i / indices->dims[1] * sizes.depth,
+                         (const double *)weights->data + group * sizes.depth * sizes.columns, y);
+        if (tensor_is_present(bias))
+            add_scaled(y, 1, (const double *)bias->data + group * sizes.columns, sizes.columns);
+    }
+    return SARD_OK;
+}
+
+static const Field grouped_fields[] = {{FIELD_NAMED("transB", Gemm, transpose_b)}, {0}};
+
 const Operator matmul_operators[] = {
     {.name = "MatMul",
      .signature = "A:T B:T bias:T? residual:T? -> own",
@@ -191,5 +228,13 @@ const Operator matmul_operators[] = {
      .types = TYPES_NUMBER,
      ATTRIBUTES(Gemm, gemm_fields, .alpha = 1, .beta = 1),
      .lower = gemm_lower},
+    {.name = "GroupedMatMul",
+     .opsets = {29, OPSET_LATEST},
+     .signature = "input:T weights:T group_indices:index bias:T? -> T",
+     .types = TYPES_FLOAT,
+     .flags = OPERATOR_WIDENS,
+     ATTRIBUTES(Gemm, grouped_fields, .transpose_b = false),
+     .shape = grouped_shape,
+     .reference = grouped_reference},
     {0},
 };
