@@ -88,6 +88,11 @@ void binder_link(Binder *binder, void *site, const Operand *operand);
 void binder_need_scratch(Binder *binder, size_t size);
 void binder_count_operations(Binder *binder, double operations);
 
+// An operand for a dense host tensor whose elements last as long as the plan.
+Operand binder_known(Binder *binder, const Tensor *tensor);
+
+const Backend *binder_backend(const Binder *binder);
+
 // Memory that lasts as long as the plan.
 Arena *binder_arena(Binder *binder);
 

@@ -28,6 +28,14 @@ void binder_fix(Binder *binder, Operand *operand) {
     operand->offset = 0;
 }
 
+Operand binder_known(Binder *binder, const Tensor *tensor) {
+    Operand operand = {.tensor = *tensor};
+    binder_fix(binder, &operand);
+    return operand;
+}
+
+const Backend *binder_backend(const Binder *binder) { return binder->backend; }
+
 void binder_allocate(Binder *binder, Operand *operand, const int *order) {
     Tensor *tensor = &operand->tensor;
     tensor_set_order(tensor, order);

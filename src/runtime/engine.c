@@ -3,6 +3,7 @@
 
 #include "base/pool.h"
 #include "base/system.h"
+#include "cpu/cpu.h"
 #include "plan/plan.h"
 #include "runtime/api.h"
 #include "runtime/context.h"
@@ -40,8 +41,13 @@ static Status create_backends(SardEngine *engine, const SardOptions *options, Ba
     if (options->precision != PRECISION_FP32)
         return error_set(error, SARD_UNSUPPORTED,
                          "on the CPU the precision can only be fp32; the others need a GPU");
-    *host = reference_backend_create(&engine->arena);
-    return SARD_OK;
+    if (options->kernels == KERNELS_REFERENCE) {
+        *host = reference_backend_create(&engine->arena);
+        return SARD_OK;
+    }
+    int64_t threads = options->threads ? options->threads : processor_count();
+    CpuOptions settings = {(int)minimum(threads, MAX_THREADS), options->instruction_set};
+    return cpu_backend_create(&engine->arena, &settings, host, error);
 }
 
 static Status optimize(SardEngine *engine, const SardOptions *options, bool on_host, Error *error) {

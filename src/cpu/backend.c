@@ -1,0 +1,85 @@
+// Chooses a tuned kernel for each node that has one.
+#include "cpu/backend.h"
+
+#include "base/system.h"
+#include "cpu/cpu.h"
+#include "ops/infer.h"
+
+#define FAMILY(name) extern const CpuOperator cpu_##name[];
+#include "cpu/families.h"
+#undef FAMILY
+
+static const CpuOperator *const families[] = {
+#define FAMILY(name) cpu_##name,
+#include "cpu/families.h"
+#undef FAMILY
+};
+
+bool cpu_accepts_floats(const Node *node) {
+    for (int i = 1; i < node->output_count; i++)
+        if (node->outputs[i]) return false;
+    return node->outputs[0] && node->outputs[0]->shape.type == SARD_FLOAT32;
+}
+
+static const CpuOperator *choose(const Node *node) {
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        for (const CpuOperator *row = families[i]; row->name; row++)
+            if ((row->name[0] == '*' || node_is(node, row->name)) && row->accepts(node)) return row;
+    return NULL;
+}
+
+static Status compile(Backend *backend, Graph *graph, Error *error) {
+    for (Node *node = graph->first; node; node = node->next) {
+        const CpuOperator *row = node->backend ? NULL : choose(node);
+        if (!row) continue;
+        node->backend = backend;
+        node->kernel = &row->kernel;
+        if (row->prepare && row->prepare((Cpu *)backend, graph, node, error))
+            return node_blame(node, error);
+    }
+    return SARD_OK;
+}
+
+Status cpu_backend_create(Arena *arena, const CpuOptions *options, Backend **backend,
+                          Error *error) {
+    Cpu *cpu = ARENA_NEW(arena, Cpu);
+    cpu->backend =
+        (Backend){.threads = options->threads, .compile = compile, .bind_copy = cpu_bind_copy};
+    cpu->level2_floats = clamp((int64_t)processor_features().level2_cache, 256 << 10, 2 << 20) / 4;
+    cpu->arena = arena;
+    *backend = &cpu->backend;
+    TRY(kernels_select(options->instruction_set, &cpu->kernels, error));
+    cpu->backend.hardware = cpu->kernels->name;
+    return SARD_OK;
+}
+
+// ---- Threads ----
+
+// Handing work to another thread costs about as much as this many additions.
+enum { SHARE_COST = 16384, SHARES_PER_THREAD = 4 };
+
+typedef struct {
+    const StepContext *context;
+    int64_t count, shares;
+    void (*work)(const void *arguments, Share share);
+    const void *arguments;
+} Split;
+
+static void run_share(const void *argument, int64_t index, int thread) {
+    const Split *split = argument;
+    int64_t size = split->count / split->shares, larger = split->count % split->shares;
+    int64_t first = index * size + minimum(index, larger);
+    char *scratch = split->context->scratch + (size_t)thread * split->context->scratch_stride;
+    split->work(split->arguments, (Share){first, first + size + (index < larger), scratch});
+}
+
+void cpu_parallel(const StepContext *context, int64_t count, int64_t cost,
+                  void (*work)(const void *arguments, Share share), const void *arguments) {
+    int threads = context->threads;
+    int64_t worthwhile = cost >= SHARE_COST ? count : count * cost / SHARE_COST;
+    int64_t shares = threads > 1 ? minimum(worthwhile, (int64_t)threads * SHARES_PER_THREAD) : 1;
+    if (shares > threads && shares < count) shares -= shares % threads;
+    if (shares > 1)
+        pool_run(threads, shares, run_share, &(Split){context, count, shares, work, arguments});
+    else work(arguments, (Share){0, count, context->scratch});
+}

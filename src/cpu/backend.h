@@ -1,0 +1,84 @@
+// What the CPU back end's operators share.
+#pragma once
+
+#include "base/map.h"
+#include "base/pool.h"
+#include "cpu/kernels.h"
+#include "plan/backend.h"
+
+typedef struct {
+    Backend backend; // First, so that its address is the whole's.
+    const Kernels *kernels;
+    int64_t level2_floats; // What one core's second-level cache holds.
+
+    // For packing weights.
+    Arena *arena;
+    Datum *slab;
+    size_t slab_used;
+    Map packed;
+} Cpu;
+
+static inline const Cpu *cpu_of(const BindCall *call) { return (const Cpu *)call->backend; }
+
+// One operator's tuned kernel. A file of them defines `const CpuOperator cpu_NAME[]`, ending with
+// {0}, and has a line in cpu/families.h. The first row that accepts a node takes it.
+typedef struct {
+    const char *name; // "*" for any operator, which leaves it all to `accepts`.
+    bool (*accepts)(const Node *node);
+    // Optional: packs weights, or sets node->prepared.
+    Status (*prepare)(Cpu *cpu, Graph *graph, Node *node, Error *error);
+    Kernel kernel;
+} CpuOperator;
+
+// An `accepts` for a node whose first output is float and whose others are left out.
+bool cpu_accepts_floats(const Node *node);
+
+// The kernels for the best instruction set of this machine, up to a limit that may be NULL.
+Status kernels_select(const char *limit, const Kernels **kernels, Error *error);
+
+// ---- Threads ----
+
+// What a task has at hand.
+typedef struct {
+    int64_t first, end; // Its items.
+    char *scratch;      // Its thread's.
+} Share;
+
+// Splits `count` items, each costing about as much as `cost` additions, into shares that are worth
+// a thread's while, and runs them.
+void cpu_parallel(const StepContext *context, int64_t count, int64_t cost,
+                  void (*work)(const void *arguments, Share share), const void *arguments);
+
+// ---- Layout ----
+
+// An order of axes, from the slowest in memory to the fastest.
+typedef struct {
+    int axes[MAX_RANK];
+} Order;
+
+Order order_channels_last(int rank);
+
+// The tensor's own order, but with the axes in a bit set moved to the end, ascending.
+Order order_with_last(const Tensor *tensor, uint32_t last_axes);
+
+// Arranges an operand as a matrix: the order's last `dense_axes` axes are a dense row, and the
+// others step evenly, by *stride, from row to row. It is copied only if it is not so already.
+Operand arrange_rows(Binder *binder, const Operand *operand, const Order *order, int dense_axes,
+                     int64_t *stride);
+
+// The same for one axis that must be dense, with any strides in the others.
+Operand arrange_dense_axis(Binder *binder, const Operand *operand, int axis);
+
+// The part of an operand from `first` on, `size` long, along one axis.
+Operand operand_slice(const Operand *operand, int axis, int64_t first, int64_t size);
+
+// ---- Steps that other operators build on ----
+
+void cpu_bind_copy(Binder *binder, const Operand *source, const Operand *target);
+
+// Fills a dense operand with one element, or with zeros if that is absent or NULL.
+void cpu_bind_fill(Binder *binder, const Operand *element, const Operand *target);
+
+// Gives the output memory, and computes a chain of float and bool instructions into it.
+void cpu_bind_pointwise(Binder *binder, const Instruction *instructions, int count,
+                        const Operand *inputs, int input_count, Operand *output);

@@ -1,0 +1,197 @@
+// Convolution as a matrix product over a channels-last image. A row is an output pixel, and its
+// segments are the input pixels under the window, which are read where they lie.
+#include "cpu/gemm.h"
+#include "cpu/image.h"
+#include "cpu/packing.h"
+
+#include <inttypes.h>
+
+// With fewer channels than this, a segment of one pixel is too short to be efficient.
+enum { FEW_CHANNELS = 16 };
+
+// ---- Packing ----
+
+// For each group, panels whose depth runs through the taps and then the channels.
+static void fill_panels(const Cpu *cpu, const Node *node, const Value *weights, void *target) {
+    const Tensor *tensor = &weights->constant->tensor;
+    int64_t groups = ((const Conv *)node->attributes)->group, taps = count_from(tensor, 2);
+    int64_t filters = tensor->dims[0] / groups, channels = tensor->dims[1], depth = taps * channels;
+    for (int64_t group = 0; group < groups; group++) {
+        const char *first = (const char *)tensor->data + group * filters * depth * 4;
+        float *panels = (float *)target + group * round_up(filters, PANEL) * depth;
+        for (int64_t tap = 0; tap < taps; tap++)
+            pack_matrix(cpu, &(Matrix){first + tap * 4, channels, filters, taps, depth}, NULL,
+                        panels + tap * channels * PANEL, depth * PANEL, 0);
+    }
+}
+
+static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
+    const Value *value = node->inputs[CONV_WEIGHTS];
+    int64_t groups = ((const Conv *)node->attributes)->group;
+    Tensor weights;
+    // Weights of a wrong shape are left for binding to refuse.
+    if (!is_weight(value) || !shape_to_tensor(&value->shape, &weights) || weights.rank < 3 ||
+        weights.dims[0] % groups != 0)
+        return SARD_OK;
+    Label name = {""};
+    label_append(&name, "filter panels in %" PRId64 " groups", groups);
+    size_t size = panels_size(count_from(&weights, 1), weights.dims[0] / groups);
+    Packing packing = {name.text, memory_size(size, (size_t)groups), fill_panels};
+    return cpu_pack(cpu, graph, node, CONV_WEIGHTS, &packing, error);
+}
+
+// ---- Finding the pixels under the window ----
+
+typedef struct {
+    int spatial;
+    WindowAxis axes[MAX_SPATIAL];
+    int64_t strides[MAX_SPATIAL], image_stride;
+    const float *zeros; // What padding reads.
+} Geometry;
+
+// One tap's pixels for a run of outputs along the last axis, from `position` on.
+static void find_run(const Geometry *geometry, const float *image, const int64_t *position,
+                     const int64_t *tap, int64_t count, const float **pixels) {
+    int last = geometry->spatial - 1;
+    bool inside = true;
+    int64_t offset = 0, at = 0;
+    for (int i = 0; i <= last; i++) {
+        const WindowAxis *axis = &geometry->axes[i];
+        at = position[i] * axis->stride - axis->pad_before + tap[i] * axis->dilation;
+        if (i < last) inside &= at >= 0 && at < axis->input;
+        if (i < last && inside) offset += at * geometry->strides[i];
+    }
+    const WindowAxis *across = &geometry->axes[last];
+    uint64_t width = inside ? (uint64_t)across->input : 0;
+    for (int64_t i = 0; i < count; i++, at += across->stride)
+        pixels[i] =
+            (uint64_t)at < width ? image + offset + at * geometry->strides[last] : geometry->zeros;
+}
+
+static void find_rows(const void *argument, const float *input, int64_t first, int64_t count,
+                      const float **table) {
+    const Geometry *geometry = argument;
+    int last = geometry->spatial - 1;
+    int64_t kernel[MAX_SPATIAL];
+    for (int i = 0; i <= last; i++) kernel[i] = geometry->axes[i].kernel;
+    for (int64_t done = 0, length; done < count; done += length) {
+        int64_t position[MAX_SPATIAL] = {0}, tap[MAX_SPATIAL] = {0}, image = first + done;
+        for (int i = last; i >= 0; i--) {
+            position[i] = image % geometry->axes[i].output;
+            image /= geometry->axes[i].output;
+        }
+        length = minimum(count - done, geometry->axes[last].output - position[last]);
+        const float **pixels = table + done;
+        do {
+            find_run(geometry, input + image * geometry->image_stride, position, tap, length,
+                     pixels);
+            pixels += count;
+        } while (index_next(tap, kernel, geometry->spatial));
+    }
+}
+
+// ---- Binding ----
+
+// Copies the image into dense memory with its padding around it along the last axis, after which
+// the window's taps along that axis lie together and make one segment.
+static void join_last_taps(Binder *binder, Image *image) {
+    WindowAxis *across = &image->axes[image->spatial - 1];
+    int last = image->spatial + 1;
+    Order order = order_channels_last(last + 1);
+    if (across->pad_before > 0 || across->pad_after > 0) {
+        Tensor wider = image->input.tensor;
+        wider.dims[last] += across->pad_before + across->pad_after;
+        Operand padded = binder_temporary(binder, SARD_FLOAT32, wider.rank, wider.dims);
+        tensor_set_order(&padded.tensor, order.axes);
+        Operand inner = operand_slice(&padded, last, across->pad_before, across->input);
+        cpu_bind_fill(binder, NULL, &padded);
+        cpu_bind_copy(binder, &image->input, &inner);
+        image->input = padded;
+    }
+    image->input = binder_arrange(binder, &image->input, order.axes);
+    *across =
+        (WindowAxis){image->input.tensor.dims[last], across->output, 1, across->stride, 1, 0, 0};
+}
+
+static bool is_pointwise(const Image *image) {
+    for (int i = 0; i < image->spatial; i++) {
+        const WindowAxis *axis = &image->axes[i];
+        if (axis->kernel > 1 || axis->stride > 1 || axis->pad_before || axis->pad_after)
+            return false;
+    }
+    return true;
+}
+
+static const Geometry *geometry_of(Binder *binder, const Image *image, int64_t depth) {
+    Geometry *geometry = ARENA_NEW(binder_arena(binder), Geometry);
+    geometry->spatial = image->spatial;
+    geometry->image_stride = image->input.tensor.strides[0];
+    geometry->zeros = ARENA_ARRAY(binder_arena(binder), float, (size_t)depth);
+    for (int i = 0; i < image->spatial; i++) {
+        geometry->axes[i] = image->axes[i];
+        geometry->strides[i] = image->input.tensor.strides[2 + i];
+    }
+    return geometry;
+}
+
+static const Tensor *group_starts(Binder *binder, int64_t groups, int64_t stride) {
+    if (groups == 1) return NULL;
+    Tensor starts = tensor_dense(SARD_FLOAT32, 1, &groups, NULL);
+    starts.strides[0] = stride;
+    return arena_copy(binder_arena(binder), &starts, 1, sizeof starts);
+}
+
+// Arranges the input, and describes the product's left-hand side.
+static void bind_left(Binder *binder, Image *image, const Order *order, Gemm *gemm) {
+    if (is_pointwise(image)) {
+        image->input = arrange_rows(binder, &image->input, order, 1, &gemm->left_stride);
+        return;
+    }
+    const WindowAxis *across = &image->axes[image->spatial - 1];
+    if (gemm->batches == 1 && gemm->depth < FEW_CHANNELS && across->dilation == 1 &&
+        across->kernel > 1) {
+        gemm->segments /= across->kernel;
+        gemm->depth *= across->kernel;
+        join_last_taps(binder, image);
+    }
+    image->input = arrange_dense_axis(binder, &image->input, 1);
+    gemm->find_rows = find_rows;
+    gemm->geometry = geometry_of(binder, image, gemm->depth);
+}
+
+static Status bind(const BindCall *call, Error *error) {
+    (void)error;
+    const Conv *conv = call->attributes;
+    Binder *binder = call->binder;
+    Operand weights = call->inputs[CONV_WEIGHTS];
+    Image image = image_resolve(call, &conv->window, &weights.tensor);
+    Order order = order_channels_last(image.result.rank);
+    int64_t filters = weights.tensor.dims[0], depth = count_from(&weights.tensor, 1);
+    Gemm gemm = {.batches = conv->group,
+                 .rows = image.result.count / filters,
+                 .columns = filters / conv->group,
+                 .segments = count_from(&weights.tensor, 2),
+                 .depth = weights.tensor.dims[1],
+                 .packed = call->node->inputs[CONV_WEIGHTS]->packing != NULL,
+                 .right_row_stride = 1,
+                 .right_column_stride = depth,
+                 .output_stride = filters,
+                 .epilogue = {.alpha = 1}};
+    gemm.output_batch_stride = gemm.bias_batch_stride = gemm.residual_batch_stride = gemm.columns;
+    gemm.left_batches = group_starts(binder, conv->group, gemm.depth);
+    gemm.right_batches =
+        group_starts(binder, conv->group, depth * round_up(gemm.columns, gemm.packed ? PANEL : 1));
+    if (!gemm.packed) weights = binder_arrange(binder, &weights, order.axes);
+    bind_left(binder, &image, &order, &gemm);
+    Ending ending = ending_begin(call, &image.result, &order, &conv->activation);
+
+    Gemm *step = BINDER_STEP(binder, gemm.find_rows ? "gemm over windows" : "gemm", gemm_run, Gemm);
+    *step = gemm;
+    binder_link(binder, (void *)&step->left, &image.input);
+    binder_link(binder, (void *)&step->right, &weights);
+    gemm_plan(step, cpu_of(call), binder);
+    ending_finish(call, &ending, &conv->activation, &step->epilogue, &step->output);
+    return SARD_OK;
+}
+
+const CpuOperator cpu_convolution[] = {{"Conv", cpu_accepts_floats, prepare, {bind}}, {0}};

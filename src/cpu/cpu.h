@@ -1,0 +1,18 @@
+// The CPU back end.
+#pragma once
+
+#include "plan/backend.h"
+
+typedef struct {
+    int threads;
+    const char *instruction_set; // The most that may be used. NULL leaves it to SARD_ISA.
+} CpuOptions;
+
+// The back end lives in the arena.
+Status cpu_backend_create(Arena *arena, const CpuOptions *options, Backend **backend, Error *error);
+
+// The instruction sets that this machine has, best first; NULL beyond the last.
+const char *cpu_instruction_set(int index);
+
+// The one that an engine with default options uses, or NULL if SARD_ISA names none.
+const char *cpu_default_instruction_set(void);

@@ -1,0 +1,77 @@
+// Depthwise convolution: one filter for each channel.
+#include "cpu/gemm.h"
+#include "cpu/image.h"
+#include "cpu/packing.h"
+
+typedef struct {
+    const SlidingKernels *kernels;
+    ImageRows rows;
+    const float *weights;
+    Epilogue epilogue;
+} Depthwise;
+
+static bool accepts(const Node *node) {
+    const Conv *conv = node->attributes;
+    const Value *weights = node->inputs[CONV_WEIGHTS];
+    return cpu_accepts_floats(node) && is_weight(weights) && weights->shape.rank <= 4 &&
+           conv->group > 1 && dim_is(weights->shape.dims[0], conv->group) &&
+           dim_is(weights->shape.dims[1], 1);
+}
+
+// [tap][channel]
+static void fill_taps(const Cpu *cpu, const Node *node, const Value *weights, void *target) {
+    (void)node;
+    const Tensor *tensor = &weights->constant->tensor;
+    int64_t taps = count_from(tensor, 2), channels = tensor->dims[0];
+    cpu->kernels->gemm->copy(&(Matrix){tensor->data, taps, channels, 1, taps}, target,
+                             round_up(channels, PANEL));
+}
+
+static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
+    Tensor weights;
+    shape_to_tensor(&node->inputs[CONV_WEIGHTS]->shape, &weights);
+    Packing packing = {"taps", panels_size(count_from(&weights, 2), weights.dims[0]), fill_taps};
+    return cpu_pack(cpu, graph, node, CONV_WEIGHTS, &packing, error);
+}
+
+static void convolve_rows(const void *arguments, Share share) {
+    const Depthwise *step = arguments;
+    for (int64_t index = share.first; index < share.end; index++) {
+        TapRange taps;
+        SlidingRow row = image_row(&step->rows, index, &taps);
+        Epilogue epilogue = step->epilogue;
+        if (epilogue.residual)
+            epilogue.residual += index * row.across.output * epilogue.residual_stride;
+        int64_t skipped = taps.first * row.across.kernel * round_up(row.channels, PANEL);
+        step->kernels->depthwise(&row, step->weights + skipped, &epilogue);
+    }
+}
+
+static Status run(const void *arguments, const StepContext *context, Error *error) {
+    (void)error;
+    const ImageRows *rows = &((const Depthwise *)arguments)->rows;
+    cpu_parallel(context, image_row_count(rows), image_row_cost(rows), convolve_rows, arguments);
+    return SARD_OK;
+}
+
+static Status bind(const BindCall *call, Error *error) {
+    (void)error;
+    const Conv *conv = call->attributes;
+    const Operand *weights = &call->inputs[CONV_WEIGHTS];
+    Image image = image_resolve(call, &conv->window, &weights->tensor);
+    Order order = order_channels_last(image.result.rank);
+    image.input = arrange_dense_axis(call->binder, &image.input, 1);
+    Ending ending = ending_begin(call, &image.result, &order, &conv->activation);
+
+    Depthwise *step = BINDER_STEP(call->binder, "depthwise", run, Depthwise);
+    step->kernels = cpu_of(call)->kernels->sliding;
+    image_rows_describe(&step->rows, &image);
+    binder_link(call->binder, (void *)&step->rows.input, &image.input);
+    binder_link(call->binder, (void *)&step->weights, weights);
+    binder_count_operations(call->binder, 2.0 * (double)image.result.count *
+                                              (double)count_from(&weights->tensor, 2));
+    ending_finish(call, &ending, &conv->activation, &step->epilogue, &step->rows.output);
+    return SARD_OK;
+}
+
+const CpuOperator cpu_depthwise[] = {{"Conv", accepts, prepare, {bind}}, {0}};

@@ -1,0 +1,17 @@
+// One line for each table of CPU operators: FAMILY(name) stands for `cpu_name`. It is included
+// twice, so it has no guard.
+
+// Classical and quantised models.
+
+// Neural networks.
+FAMILY(matmul)
+FAMILY(depthwise)
+FAMILY(convolution)
+FAMILY(attention)
+FAMILY(normalization)
+FAMILY(pooling)
+
+// General.
+FAMILY(reduce)
+FAMILY(movement)
+FAMILY(pointwise)

@@ -1,0 +1,186 @@
+#include "cpu/gemm.h"
+
+enum {
+    BLOCK_COLUMNS = 4 * PANEL, // Blocks are whole tiles of every instruction set.
+    BLOCK_ROWS = 6,
+    LEAST_TASK = 1 << 16, // Multiplications. A smaller task costs more to hand over than to do.
+    TASKS_PER_THREAD = 6, // So that a thread that is held up costs little.
+    MOST_ROW_POINTERS = 8192,
+};
+
+// The right-hand side of a block takes a quarter of the cache, and the next block's another.
+static void choose_depth(Gemm *gemm, int64_t room) {
+    int64_t limit = room / minimum(round_up(gemm->columns, PANEL), BLOCK_COLUMNS);
+    gemm->block_depth =
+        maximum(divide_up(gemm->depth, maximum(divide_up(gemm->depth, limit), 1)), 1);
+    int64_t fitting = gemm->block_depth < gemm->depth ? 1 : limit / gemm->block_depth;
+    gemm->block_segments = divide_up(gemm->segments, divide_up(gemm->segments, fitting));
+}
+
+static int64_t block_row_count(const Gemm *gemm) {
+    return divide_up(divide_up(gemm->rows, BLOCK_ROWS), gemm->row_blocks) * BLOCK_ROWS;
+}
+
+static void choose_blocks(Gemm *gemm, int64_t room, int64_t wanted_tasks) {
+    int64_t depth = maximum(gemm->segments * gemm->depth, 1);
+    int64_t strips = divide_up(gemm->columns, BLOCK_COLUMNS),
+            tiles = divide_up(gemm->rows, BLOCK_ROWS);
+    // Threads divide the larger operand between them and share the smaller.
+    gemm->columns_outermost = gemm->columns >= gemm->rows;
+
+    int64_t fitting = maximum(room / (gemm->block_segments * gemm->block_depth * BLOCK_COLUMNS), 1);
+    gemm->column_blocks = divide_up(strips, fitting);
+    // With several blocks of columns the left-hand rows are read again, so they should stay cached.
+    int64_t most_rows = maximum(2 * room / depth, gemm->packed ? 128 : 256);
+    if (gemm->find_rows) most_rows = minimum(most_rows, MOST_ROW_POINTERS / gemm->segments);
+    gemm->row_blocks = divide_up(tiles, divide_up(maximum(most_rows, 1), BLOCK_ROWS));
+
+    if (gemm->columns_outermost)
+        gemm->column_blocks =
+            clamp(divide_up(wanted_tasks, gemm->row_blocks), gemm->column_blocks, strips);
+    int64_t strips_in_block = strips / gemm->column_blocks;
+    gemm->block_columns = strips_in_block * BLOCK_COLUMNS;
+    gemm->column_blocks = divide_up(strips, strips_in_block);
+    int64_t wanted_rows = gemm->columns_outermost && gemm->column_blocks % gemm->threads == 0
+                              ? 1
+                              : divide_up(wanted_tasks, gemm->column_blocks);
+    // Blocks of very few rows would do little but read the right-hand side again.
+    gemm->row_blocks = maximum(gemm->row_blocks, minimum(wanted_rows, divide_up(tiles, 2)));
+    if (!gemm->columns_outermost && gemm->batches == 1)
+        gemm->row_blocks = minimum(round_up(gemm->row_blocks, gemm->threads), tiles);
+}
+
+static size_t table_size(const Gemm *gemm) {
+    int64_t count = gemm->find_rows ? gemm->segments * block_row_count(gemm) : 0;
+    return (size_t)round_up((int64_t)memory_size((size_t)count, sizeof(float *)), CACHE_LINE);
+}
+
+void gemm_plan(Gemm *gemm, const Cpu *cpu, Binder *binder) {
+    double work = (double)gemm->batches * (double)gemm->rows * (double)gemm->columns *
+                  (double)(gemm->segments * gemm->depth);
+    // With few rows, reading the right-hand side is the cost.
+    double cost = work * (double)maximum(gemm->rows, 4) / (double)gemm->rows;
+    int64_t most_tasks = cost < 1e15 ? maximum((int64_t)(cost / LEAST_TASK), 1) : INT32_MAX;
+    gemm->kernels = cpu->kernels->gemm;
+    gemm->threads = (int)minimum(cpu->backend.threads, most_tasks);
+    int64_t tasks =
+        gemm->threads > 1 ? minimum((int64_t)gemm->threads * TASKS_PER_THREAD, most_tasks) : 1;
+    int64_t room = cpu->level2_floats / 4;
+    choose_depth(gemm, room);
+    choose_blocks(gemm, room, divide_up(tasks, gemm->batches));
+
+    size_t panels = gemm->packed ? 0 : (size_t)(gemm->block_depth * gemm->block_columns);
+    binder_need_scratch(binder, table_size(gemm) + panels * sizeof(float));
+    binder_count_operations(binder, 2 * work);
+}
+
+// One task: some rows by some columns of one batch, through the whole depth.
+typedef struct {
+    int64_t batch, row, rows, column, columns;
+} Piece;
+
+static Piece piece_at(const Gemm *gemm, int64_t index) {
+    int64_t in_batch = gemm->row_blocks * gemm->column_blocks, block = index % in_batch;
+    int64_t across =
+        gemm->columns_outermost ? block / gemm->row_blocks : block % gemm->column_blocks;
+    int64_t down = gemm->columns_outermost ? block % gemm->row_blocks : block / gemm->column_blocks;
+    int64_t tiles = divide_up(gemm->rows, BLOCK_ROWS);
+    int64_t row = down * tiles / gemm->row_blocks * BLOCK_ROWS;
+    int64_t end = minimum((down + 1) * tiles / gemm->row_blocks * BLOCK_ROWS, gemm->rows);
+    int64_t column = across * gemm->block_columns;
+    return (Piece){index / in_batch, row, end - row, column,
+                   minimum(gemm->columns - column, gemm->block_columns)};
+}
+
+static int64_t task_count(const Gemm *gemm) {
+    return gemm->batches * gemm->row_blocks * gemm->column_blocks;
+}
+
+static int64_t batch_start(const Tensor *batches, int64_t batch) {
+    return batches ? tensor_offset(batches, batch) : 0;
+}
+
+static const float *panels_of(const Gemm *gemm, const Piece *piece) {
+    return gemm->right + batch_start(gemm->right_batches, piece->batch) +
+           piece->column * gemm->segments * gemm->depth;
+}
+
+// The panels of the task that this thread will most likely run next, unless they are these.
+static const float *panels_after(const Gemm *gemm, const Piece *piece, int64_t index) {
+    if (index + 1 == task_count(gemm)) return NULL;
+    Piece next = piece_at(gemm, index + 1);
+    const float *panels = panels_of(gemm, &next);
+    return panels == panels_of(gemm, piece) ? NULL : panels;
+}
+
+static Epilogue epilogue_of(const Gemm *gemm, const Piece *piece) {
+    Epilogue epilogue = gemm->epilogue;
+    if (epilogue.bias) epilogue.bias += piece->batch * gemm->bias_batch_stride + piece->column;
+    if (epilogue.residual)
+        epilogue.residual += piece->batch * gemm->residual_batch_stride +
+                             piece->row * epilogue.residual_stride + piece->column;
+    return epilogue;
+}
+
+static void pack_block(const Gemm *gemm, const Piece *piece, int64_t start, float *panels,
+                       GemmBlock *block) {
+    const float *right = gemm->right + batch_start(gemm->right_batches, piece->batch) +
+                         start * gemm->right_row_stride + piece->column * gemm->right_column_stride;
+    Matrix matrix = {(const char *)right, block->segments * block->depth, piece->columns,
+                     gemm->right_row_stride, gemm->right_column_stride};
+    block->panels = panels;
+    block->panel_stride = matrix.rows * PANEL;
+    gemm->kernels->pack(&matrix, panels, block->panel_stride);
+}
+
+typedef struct {
+    const Gemm *gemm;
+    const StepContext *context;
+} Job;
+
+static void run_task(const void *argument, int64_t index, int thread) {
+    const Job *job = argument;
+    const Gemm *gemm = job->gemm;
+    Piece piece = piece_at(gemm, index);
+    char *scratch = job->context->scratch + (size_t)thread * job->context->scratch_stride;
+    const float **table = (const float **)scratch;
+    const float *left = gemm->left + batch_start(gemm->left_batches, piece.batch);
+    if (gemm->find_rows) gemm->find_rows(gemm->geometry, left, piece.row, piece.rows, table);
+
+    Epilogue epilogue = epilogue_of(gemm, &piece);
+    int64_t total = gemm->segments * gemm->depth, done = 0;
+    GemmBlock block = {.rows = piece.rows,
+                       .columns = piece.columns,
+                       .left_stride = gemm->left_stride,
+                       .panel_stride = total * PANEL,
+                       .output = gemm->output + piece.batch * gemm->output_batch_stride +
+                                 piece.row * gemm->output_stride + piece.column,
+                       .output_stride = gemm->output_stride};
+    do {
+        int64_t segment = done ? done / gemm->depth : 0;
+        block.row_offset = done - segment * gemm->depth;
+        block.segments = minimum(gemm->segments - segment, gemm->block_segments);
+        block.depth = minimum(gemm->depth - block.row_offset, gemm->block_depth);
+        block.left = left + piece.row * gemm->left_stride + block.row_offset;
+        block.row_table = gemm->find_rows ? table + segment * piece.rows : NULL;
+        block.resume = done > 0;
+        int64_t next = done + block.segments * block.depth;
+        block.epilogue = next == total ? &epilogue : NULL;
+        if (gemm->packed) {
+            block.panels = panels_of(gemm, &piece) + done * PANEL;
+            block.upcoming = next < total ? block.panels + (next - done) * PANEL
+                                          : panels_after(gemm, &piece, index);
+        } else {
+            pack_block(gemm, &piece, done, (float *)(scratch + table_size(gemm)), &block);
+        }
+        gemm->kernels->multiply(&block);
+        done = next;
+    } while (done < total);
+}
+
+Status gemm_run(const void *gemm, const StepContext *context, Error *error) {
+    (void)error;
+    Job job = {gemm, context};
+    pool_run(job.gemm->threads, task_count(gemm), run_task, &job);
+    return SARD_OK;
+}

@@ -1,0 +1,69 @@
+// The one matrix product behind MatMul and the convolutions: it cuts the work into blocks for the
+// caches and the threads.
+#pragma once
+
+#include "cpu/backend.h"
+
+typedef struct Gemm Gemm;
+
+// Fills table[segment][row] for `count` rows from `first`, with `left` the batch's start.
+typedef void (*RowFinder)(const void *geometry, const float *left, int64_t first, int64_t count,
+                          const float **table);
+
+// For each batch, output = epilogue(left @ right). A step holds one as its arguments, and links the
+// pointers.
+struct Gemm {
+    int64_t batches, rows, columns, segments, depth;
+
+    const float *left;
+    int64_t left_stride;
+    RowFinder find_rows; // If set, it replaces the stride. More than one segment needs it.
+    const void *geometry;
+
+    const float *right;
+    bool packed; // In panels; or else a matrix with these strides, which is packed on the way.
+    int64_t right_row_stride, right_column_stride;
+
+    float *output;
+    int64_t output_stride;
+    Epilogue epilogue;
+
+    // Where a batch starts: tensor_offset of its number (NULL means at zero), or a multiple.
+    const Tensor *left_batches, *right_batches;
+    int64_t output_batch_stride, bias_batch_stride, residual_batch_stride;
+
+    // Set by gemm_plan.
+    const GemmKernels *kernels;
+    int threads;
+    int64_t row_blocks, column_blocks, block_columns;
+    int64_t block_segments, block_depth;
+    bool columns_outermost;
+};
+
+// Chooses the blocks for a product that is otherwise filled in, and tells the newest step's needs.
+void gemm_plan(Gemm *gemm, const Cpu *cpu, Binder *binder);
+
+// The step function.
+Status gemm_run(const void *gemm, const StepContext *context, Error *error);
+
+// ---- Fused inputs ----
+
+// The end of a MatMul or Conv. A residual that is larger than the product cannot be added in the
+// product's own step, so a further step then adds it and applies the activation.
+typedef struct {
+    Operand product; // Where the product's step writes.
+    Operand bias, residual;
+    int64_t residual_stride;
+    Formula activation;
+    bool apart;
+} Ending;
+
+// Call before adding the product's step. `product` has its dimensions, and is laid out in the
+// order, with the last axis as its columns. The node's inputs 2 and 3 are the bias and the
+// residual.
+Ending ending_begin(const BindCall *call, const Tensor *product, const Order *order,
+                    const Formula *activation);
+
+// Links the newest step's epilogue and output, and adds the further step if there is need.
+void ending_finish(const BindCall *call, const Ending *ending, const Formula *activation,
+                   Epilogue *epilogue, float **output);

@@ -1,0 +1,133 @@
+// The inner loops, which exist once for each instruction set. Each runs on one thread, allocates
+// nothing, and needs neither alignment nor padding.
+#pragma once
+
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+#include "ops/window.h"
+
+// ---- The matrix product (simd/gemm.c) ----
+
+// The right-hand matrix is packed in panels of this many columns: [panel][depth][PANEL], with zeros
+// beyond the last column. The layout is the same for every instruction set.
+enum { PANEL = 16 };
+
+// What turns a sum into a result: activation(alpha * sum + bias + residual).
+typedef struct {
+    float alpha;
+    const float *bias;     // One for each column, or NULL.
+    const float *residual; // Or NULL.
+    int64_t residual_stride;
+    Formula activation;
+} Epilogue;
+
+// A product small enough for its panels to stay in the cache. Each left-hand row comes in segments
+// of equal depth, which for a convolution are the pixels under its window.
+typedef struct {
+    int64_t rows, columns, segments, depth;
+    const float *left; // One segment, with rows this far apart;
+    int64_t left_stride;
+    const float *const *row_table; // or if set, [segment][row], each plus row_offset.
+    int64_t row_offset;
+    const float *panels;
+    int64_t panel_stride;
+    float *output;
+    int64_t output_stride;
+    bool resume;              // The output holds the sums of an earlier part of the depth.
+    const Epilogue *epilogue; // NULL stores the bare sums.
+    const float *upcoming;    // The next block's panels, to be fetched meanwhile, or NULL.
+} GemmBlock;
+
+// A matrix with any strides, in floats, that may be unaligned.
+typedef struct {
+    const char *bytes;
+    int64_t rows, columns;
+    int64_t row_stride, column_stride;
+} Matrix;
+
+typedef struct {
+    void (*multiply)(const GemmBlock *block);
+    void (*pack)(const Matrix *source, float *panels, int64_t panel_stride);
+    // Copies any four-byte elements to rows of the given stride.
+    void (*copy)(const Matrix *source, void *target, int64_t target_stride);
+} GemmKernels;
+
+// ---- Element-wise functions (simd/map.c) ----
+
+// A bool is a float that is zero or one. The output may be an operand.
+typedef void (*MapKernel)(const Formula *formula, const float *const *operands, float *output,
+                          int64_t count);
+
+typedef struct {
+    MapKernel functions[FUNCTION_COUNT]; // NULL where there is no vector form.
+    void (*fill)(float value, float *output, int64_t count);
+} MapKernels;
+
+// ---- Along rows (simd/rows.c) ----
+
+// The output may be the input in each.
+typedef struct {
+    // softmax(scale * input + bias), or its logarithm. The bias may be NULL. Returns whether the
+    // result is free of NaN.
+    bool (*softmax)(const float *input, float scale, const float *bias, bool logarithm,
+                    float *output, int64_t count);
+    // The mean (zero unless centred), and 1 / sqrt(mean square about it + epsilon).
+    void (*moments)(const float *input, int64_t count, bool centred, float epsilon, float *mean,
+                    float *inverse_deviation);
+    // (input - mean) * factor * scale + bias. Either vector may be NULL; a missing bias is `shift`.
+    void (*normalize)(const float *input, float mean, float factor, const float *scale,
+                      const float *bias, float shift, float *output, int64_t count);
+    // REDUCE_SUM, REDUCE_SUM_SQUARE, REDUCE_MAX or REDUCE_MIN: of one row, or of each column.
+    float (*reduce_row)(Reduction reduction, const float *input, int64_t count);
+    void (*reduce_columns)(Reduction reduction, const float *input, int64_t rows, int64_t stride,
+                           float *output, int64_t columns);
+    // output[i] = vector . matrix[i], and output = sum of weights[i] * matrix[i].
+    void (*dot_rows)(const float *vector, const float *matrix, int64_t rows, int64_t stride,
+                     int64_t columns, float *output);
+    void (*mix_rows)(const float *weights, const float *matrix, int64_t rows, int64_t stride,
+                     int64_t columns, float *output);
+} RowKernels;
+
+// ---- Windows over channels-last images (simd/sliding.c) ----
+
+// One row of the output, whose pixels are dense.
+typedef struct {
+    const float *input; // The first input row that the window meets, at its first pixel.
+    int64_t rows;       // How many the window meets, and how far apart they are.
+    int64_t row_stride, pixel_stride;
+    WindowAxis across;
+    int64_t channels;
+    float *output;
+} SlidingRow;
+
+typedef struct {
+    // The weights start at the first row met, and are [row][tap][channels rounded up to a PANEL].
+    void (*depthwise)(const SlidingRow *row, const float *weights, const Epilogue *epilogue);
+    void (*max_pool)(const SlidingRow *row);
+    // Divides by counted_rows times the taps that count.
+    void (*average_pool)(const SlidingRow *row, int64_t counted_rows, bool count_padding);
+} SlidingKernels;
+
+// The taps of one output's window that fall on positions low to high - 1 of the input.
+typedef struct {
+    int64_t first, end;
+} TapRange;
+
+static inline TapRange taps_within(const WindowAxis *axis, int64_t output, int64_t low,
+                                   int64_t high) {
+    int64_t start = output * axis->stride - axis->pad_before, step = axis->dilation;
+    int64_t before = maximum(low - start, 0), room = maximum(high - start, 0);
+    if (step > 1) before = divide_up(before, step), room = divide_up(room, step);
+    int64_t end = minimum(room, axis->kernel);
+    return (TapRange){minimum(before, end), end};
+}
+
+// ---- All of them ----
+
+typedef struct {
+    const char *name;
+    const GemmKernels *gemm;
+    const MapKernels *map;
+    const RowKernels *rows;
+    const SlidingKernels *sliding;
+} Kernels;

@@ -1,0 +1,119 @@
+// MatMul. A constant matrix on the right is packed once; any other is packed as it is used.
+#include "ops/matmul.h"
+
+#include "cpu/gemm.h"
+#include "cpu/packing.h"
+#include "ops/movement.h"
+
+// ---- Packing ----
+
+// Sibling products are fused into one, whose weight is an unfolded concatenation of theirs.
+static bool is_joined_weight(const Value *weight, const MatMul *matmul) {
+    const Node *concat = weight->producer;
+    if (!node_is(concat, "Concat") || weight->shape.rank != 2) return false;
+    for (int i = 0; i < concat->input_count; i++)
+        if (!concat->inputs[i]->constant) return false;
+    return axis_wrap(((const Concat *)concat->attributes)->axis, 2) == !matmul->transpose_b;
+}
+
+static Matrix weight_matrix(const Tensor *weight, bool transposed) {
+    int64_t rows = weight->dims[0], columns = weight->dims[1];
+    return transposed ? (Matrix){weight->data, columns, rows, 1, columns}
+                      : (Matrix){weight->data, rows, columns, columns, 1};
+}
+
+static void fill_panels(const Cpu *cpu, const Node *node, const Value *weight, void *panels) {
+    const MatMul *matmul = node->attributes;
+    const Node *concat = weight->producer;
+    int64_t column = 0;
+    for (int i = 0; i < (concat ? concat->input_count : 1); i++) {
+        const Datum *part = concat ? concat->inputs[i]->constant : weight->constant;
+        Matrix matrix = weight_matrix(&part->tensor, matmul->transpose_b);
+        pack_matrix(cpu, &matrix, part, panels, matrix.rows * PANEL, column);
+        column += matrix.columns;
+    }
+}
+
+static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
+    const MatMul *matmul = node->attributes;
+    const Value *weight = node->inputs[MATMUL_B];
+    if (weight->shape.rank != 2 || !(is_weight(weight) || is_joined_weight(weight, matmul)))
+        return SARD_OK;
+    const Dim *dims = weight->shape.dims;
+    Packing packing = {
+        matmul->transpose_b ? "panels of the transpose" : "panels",
+        panels_size(dims[matmul->transpose_b].number, dims[!matmul->transpose_b].number),
+        fill_panels};
+    return cpu_pack(cpu, graph, node, MATMUL_B, &packing, error);
+}
+
+// ---- Binding ----
+
+// As [..., depth, columns].
+static Operand right_matrices(const BindCall *call) {
+    Operand right = call->inputs[MATMUL_B];
+    Tensor *tensor = &right.tensor;
+    int last = tensor->rank - 1, swapped[MAX_RANK];
+    for (int i = 0; i <= last; i++) swapped[i] = i < last - 1 ? i : 2 * last - 1 - i;
+    if (((const MatMul *)call->attributes)->transpose_b) tensor_permute(tensor, swapped);
+    return right;
+}
+
+// The leading axes of some matrices, broadcast to the product's.
+static const Tensor *batches_of(Binder *binder, const Tensor *matrices, const Tensor *product) {
+    Tensor *batches = arena_copy(binder_arena(binder), matrices, 1, sizeof(Tensor));
+    batches->rank -= 2;
+    tensor_broadcast(batches, product->rank - 2, product->dims);
+    return batches;
+}
+
+static Status bind(const BindCall *call, Error *error) {
+    const MatMul *matmul = call->attributes;
+    Binder *binder = call->binder;
+    Operand left = call->inputs[MATMUL_A];
+    int right_rank = call->inputs[MATMUL_B].tensor.rank;
+    if (right_rank == 1 || (left.tensor.rank == 1 && right_rank > 2))
+        return binder_use_reference(call, error);
+    Operand right = right_matrices(call);
+    bool packed = call->node->inputs[MATMUL_B]->packing != NULL;
+
+    // One matrix on the right takes all the left's rows at once, in whatever order they lie.
+    bool batched = right_rank > 2;
+    int last = left.tensor.rank - 1;
+    Tensor product = matmul_product(matmul, &left.tensor, &call->inputs[MATMUL_B].tensor);
+    Order order = order_with_last(batched ? &product : &left.tensor, 1u << (product.rank - 1));
+    int64_t left_stride;
+    if (batched) {
+        left = arrange_dense_axis(binder, &left, last);
+        left_stride = left.tensor.strides[last - 1];
+    } else {
+        left = arrange_rows(binder, &left, &order, 1, &left_stride);
+    }
+    Ending ending = ending_begin(call, &product, &order, &matmul->activation);
+
+    int64_t columns = right.tensor.dims[right_rank - 1];
+    int64_t rows = batched ? left.tensor.dims[last - 1] : product.count / columns;
+    Gemm *gemm = BINDER_STEP(binder, packed ? "gemm" : "gemm, unpacked", gemm_run, Gemm);
+    *gemm = (Gemm){.batches = product.count / (rows * columns),
+                   .rows = rows,
+                   .columns = columns,
+                   .segments = 1,
+                   .depth = left.tensor.dims[last],
+                   .left_stride = left_stride,
+                   .packed = packed,
+                   .right_row_stride = right.tensor.strides[right_rank - 2],
+                   .right_column_stride = right.tensor.strides[right_rank - 1],
+                   .output_stride = columns,
+                   .epilogue = {.alpha = matmul->alpha},
+                   .left_batches = batched ? batches_of(binder, &left.tensor, &product) : NULL,
+                   .right_batches = batched ? batches_of(binder, &right.tensor, &product) : NULL,
+                   .output_batch_stride = rows * columns,
+                   .residual_batch_stride = rows * ending.residual_stride};
+    binder_link(binder, (void *)&gemm->left, &left);
+    binder_link(binder, (void *)&gemm->right, &right);
+    gemm_plan(gemm, cpu_of(call), binder);
+    ending_finish(call, &ending, &matmul->activation, &gemm->epilogue, &gemm->output);
+    return SARD_OK;
+}
+
+const CpuOperator cpu_matmul[] = {{"MatMul", cpu_accepts_floats, prepare, {bind}}, {0}};

@@ -1,0 +1,161 @@
+#include "cpu/packing.h"
+
+#include <string.h>
+
+// Weights lie together in slabs, so that even small ones are in huge pages, which are far quicker
+// to fault in and to stream through.
+enum { FIRST_SLAB = 64 << 10, SMALL_MODEL = 1 << 20, LARGE_SLAB = 64 << 20 };
+
+static void release_slab(void *cpu) { datum_release(((Cpu *)cpu)->slab); }
+
+static void add_slab(Cpu *cpu, size_t needed) {
+    if (!cpu->slab) arena_defer(cpu->arena, release_slab, cpu);
+    int64_t size = cpu->slab ? 4 * cpu->slab->tensor.count : FIRST_SLAB;
+    size = maximum(size, (int64_t)needed);
+    // Pages that are never touched cost nothing.
+    if (size > SMALL_MODEL) size = maximum(LARGE_SLAB, (int64_t)needed);
+    Datum *slab = datum_tensor(NULL, SARD_UINT8, 1, &size);
+    datum_release(cpu->slab);
+    cpu->slab = slab;
+    cpu->slab_used = 0;
+    if (size <= SMALL_MODEL) memset(slab->tensor.data, 0, (size_t)size); // Fresh pages are zero.
+}
+
+static Datum *take_memory(Cpu *cpu, size_t size) {
+    size_t padded = (size_t)round_up((int64_t)size, CACHE_LINE);
+    if (!cpu->slab || cpu->slab_used + padded > (size_t)cpu->slab->tensor.count)
+        add_slab(cpu, padded);
+    Tensor bytes = tensor_dense(SARD_UINT8, 1, (int64_t[]){(int64_t)size},
+                                (char *)cpu->slab->tensor.data + cpu->slab_used);
+    cpu->slab_used += padded;
+    return datum_borrow(cpu->arena, &bytes, STORAGE_SHARED, cpu->slab);
+}
+
+// A weight that has been packed. The source is held for as long as anybody else has it, so that its
+// address cannot come to mean another.
+typedef struct {
+    Datum *packed;
+    Datum *source;
+} Shared;
+
+static void release_source(void *shared) { datum_release(((Shared *)shared)->source); }
+
+static Shared *find_shared(Cpu *cpu, const Value *weight, const char *name) {
+    Label key = {""};
+    label_append(&key, "%p %s", weight->constant ? (void *)weight->constant : (void *)weight, name);
+    void **slot = map_insert_text(cpu->arena, &cpu->packed, key.text);
+    if (!*slot) {
+        *slot = ARENA_NEW(cpu->arena, Shared);
+        arena_defer(cpu->arena, release_source, *slot);
+    }
+    return *slot;
+}
+
+// A weight may be the unfolded result of other constants, such as their concatenation.
+static void drop_if_unused(Graph *graph, Value *value) {
+    Node *producer = value->producer;
+    value_drop_if_unused(value);
+    if (!producer || value->use_count > 0) return;
+    for (int i = 0; i < producer->input_count; i++) {
+        Value *input = producer->inputs[i];
+        node_set_input(producer, i, NULL);
+        value_drop_if_unused(input);
+    }
+    graph_remove_node(graph, producer);
+}
+
+static Status check_stored(const Value *weight, const Packing *packing, Error *error) {
+    if (weight->packing && text_equal(weight->packing, packing->name) &&
+        tensor_bytes(&weight->packed->tensor) == packing->size)
+        return SARD_OK;
+    return error_set(error, SARD_INVALID_FILE,
+                     "its weight is stored as '%s' in %zu bytes, expected '%s' in %zu",
+                     weight->packing ? weight->packing : "", tensor_bytes(&weight->packed->tensor),
+                     packing->name, packing->size);
+}
+
+Status cpu_pack(Cpu *cpu, Graph *graph, Node *node, int input, const Packing *packing,
+                Error *error) {
+    Value *weight = node->inputs[input];
+    if (weight->packed && !weight->constant) return check_stored(weight, packing, error);
+    Shared *shared = find_shared(cpu, weight, packing->name);
+    if (!shared->packed) {
+        shared->packed = take_memory(cpu, packing->size);
+        shared->source = datum_retain(weight->constant);
+        packing->fill(cpu, node, weight, shared->packed->tensor.data);
+    }
+    Value *packed = graph_add_value(graph, weight->name);
+    packed->shape.type = weight->shape.type;
+    shape_copy_dims(&packed->shape, &weight->shape);
+    packed->packing = arena_text(graph->arena, packing->name, strlen(packing->name));
+    packed->packed = datum_retain(shared->packed);
+    node_set_input(node, input, packed);
+
+    drop_if_unused(graph, weight);
+    if (shared->source && datum_is_unshared(shared->source)) {
+        datum_release(shared->source);
+        *shared = (Shared){0};
+    }
+    return SARD_OK;
+}
+
+// ---- Matrices ----
+
+// A piece is a stretch of the source's memory, so that its pages can be given back.
+enum { PIECE_FLOATS = 1 << 17, PIECES_PER_ROUND = 32 };
+
+typedef struct {
+    const GemmKernels *kernels;
+    Matrix matrix;
+    float *panels;
+    int64_t panel_stride;
+    bool by_rows;
+    int64_t piece_size, first_piece;
+} PackJob;
+
+static Matrix submatrix(const Matrix *matrix, bool rows, int64_t first, int64_t size) {
+    Matrix part = *matrix;
+    int64_t *extent = rows ? &part.rows : &part.columns;
+    *extent = minimum(*extent - first, size);
+    part.bytes += first * (rows ? part.row_stride : part.column_stride) * (int64_t)sizeof(float);
+    return part;
+}
+
+static void pack_piece(const void *argument, int64_t index, int thread) {
+    (void)thread;
+    const PackJob *job = argument;
+    int64_t first = (job->first_piece + index) * job->piece_size;
+    Matrix part = submatrix(&job->matrix, job->by_rows, first, job->piece_size);
+    int64_t offset = job->by_rows ? first * PANEL : first / PANEL * job->panel_stride;
+    job->kernels->pack(&part, job->panels + offset, job->panel_stride);
+}
+
+void pack_matrix(const Cpu *cpu, const Matrix *matrix, const Datum *source, float *panels,
+                 int64_t panel_stride, int64_t first_column) {
+    if (matrix->rows == 0 || matrix->columns == 0) return;
+    // The columns that complete a panel which others have begun.
+    int64_t lead = minimum(-first_column & (PANEL - 1), matrix->columns);
+    Matrix head = submatrix(matrix, false, 0, lead);
+    if (lead)
+        cpu->kernels->gemm->copy(
+            &head, panels + first_column / PANEL * panel_stride + first_column % PANEL, PANEL);
+
+    PackJob job = {.kernels = cpu->kernels->gemm,
+                   .matrix = submatrix(matrix, false, lead, INT64_MAX),
+                   .panels = panels + divide_up(first_column, PANEL) * panel_stride,
+                   .panel_stride = panel_stride,
+                   .by_rows = matrix->row_stride > matrix->column_stride};
+    int64_t extent = job.by_rows ? job.matrix.rows : job.matrix.columns;
+    int64_t stride = maximum(job.by_rows ? matrix->row_stride : matrix->column_stride, 1);
+    job.piece_size = round_up(divide_up(PIECE_FLOATS, stride), PANEL);
+    for (int64_t pieces = divide_up(extent, job.piece_size); job.first_piece < pieces;) {
+        int64_t count = minimum(pieces - job.first_piece, PIECES_PER_ROUND);
+        pool_run(cpu->backend.threads, count, pack_piece, &job);
+        size_t piece_bytes = (size_t)(job.piece_size * stride) * sizeof(float);
+        if (source && job.first_piece + count < pieces)
+            datum_discard(source, (size_t)job.first_piece * piece_bytes,
+                          (size_t)count * piece_bytes);
+        job.first_piece += count;
+    }
+    if (source) datum_discard(source, 0, tensor_bytes(&source->tensor));
+}

@@ -1,0 +1,30 @@
+// Weights in the layouts that the kernels read. No layout depends on the instruction set, so packed
+// weights can be stored and used on another machine.
+#pragma once
+
+#include "cpu/backend.h"
+
+typedef struct {
+    const char *name; // Says all that the layout depends on, apart from the weight itself.
+    size_t size;      // In bytes.
+    // Writes the layout, which starts as zeros. The weight may be transient: see datum_data.
+    void (*fill)(const Cpu *cpu, const Node *node, const Value *weight, void *target);
+} Packing;
+
+// Replaces a node's input by its packed form, which nodes with the same weight share, and frees the
+// plain form if nothing else uses it. An input that an engine file has packed is only checked.
+Status cpu_pack(Cpu *cpu, Graph *graph, Node *node, int input, const Packing *packing,
+                Error *error);
+
+// Whether a value is a constant, plain or packed.
+static inline bool is_weight(const Value *value) { return value->constant || value->packed; }
+
+// Packs a matrix into panels (see kernels.h), with all threads. It becomes the columns from
+// `first_column` on, of a depth that has `panel_stride` floats in each panel. If the matrix lies in
+// `source`, its pages are given back on the way.
+void pack_matrix(const Cpu *cpu, const Matrix *matrix, const Datum *source, float *panels,
+                 int64_t panel_stride, int64_t first_column);
+
+static inline size_t panels_size(int64_t depth, int64_t columns) {
+    return memory_size(memory_size((size_t)depth, (size_t)round_up(columns, PANEL)), sizeof(float));
+}

@@ -1,0 +1,105 @@
+// Transcendental functions on vectors. Each is within a few units in the last place, keeps NaN, and
+// gives zero for a result below the smallest normal float.
+#pragma once
+
+#include "cpu/simd/vec.h"
+
+// The coefficients start with the highest power's.
+INLINE Vector vector_polynomial(Vector x, const float *coefficients, int count) {
+    Vector sum = vector_broadcast(coefficients[0]);
+    UNROLLED
+    for (int i = 1; i < count; i++) sum = vector_fma(sum, x, vector_broadcast(coefficients[i]));
+    return sum;
+}
+#define POLYNOMIAL(x, ...) \
+    vector_polynomial(x, (const float[]){__VA_ARGS__}, COUNT_OF(((const float[]){__VA_ARGS__})))
+
+// Adding this to a small number rounds it to a whole one, which then stands in the sum's low bits.
+#define ROUNDER 0x1.8p23f
+
+// 2^n, for a whole n from -127 (which gives zero) to 128 (infinity), given as n + ROUNDER.
+INLINE Vector vector_power_of_two(Vector rounded) {
+    typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
+    return (Vector)(((Bits)rounded + 127) << 23);
+}
+
+// e^x = 2^n * e^r, with |r| at most half of ln 2. Returns e^r, and n as n + ROUNDER.
+INLINE Vector exp_reduced(Vector x, Vector *rounded) {
+    *rounded = vector_fma(x, vector_broadcast(1.44269504f), vector_broadcast(ROUNDER));
+    Vector n = *rounded - ROUNDER;
+    // ln 2 in two parts, of which the first has so few bits that its product with n is exact.
+    Vector r = vector_fma(n, vector_broadcast(-0x1.62Ep-1f), x);
+    r = vector_fma(n, vector_broadcast(-0x1.0BFBE8p-15f), r);
+    return POLYNOMIAL(r, 1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 0.5f, 1, 1);
+}
+
+// For x up to 88, which is all that a softmax needs.
+INLINE Vector vector_exp_bounded(Vector x) {
+    Vector rounded, fraction = exp_reduced(vector_max(vector_broadcast(-88), x), &rounded);
+    return fraction * vector_power_of_two(rounded);
+}
+
+INLINE Vector vector_exp(Vector x) {
+    Vector rounded, fraction = exp_reduced(vector_clamp(x, -88, 89.4f), &rounded);
+    // 2^128 is no float, though the result may be one.
+    Mask large = x > 0;
+    fraction = vector_select(large, fraction + fraction, fraction);
+    return fraction * vector_power_of_two(vector_select(large, rounded - 1, rounded));
+}
+
+INLINE Vector vector_sigmoid(Vector x) {
+    Vector small = vector_exp_bounded(-vector_abs(x));
+    return vector_select(x < 0, small, vector_broadcast(1)) / (1 + small);
+}
+
+INLINE Vector vector_tanh(Vector x) {
+    Vector magnitude = vector_abs(x), small = vector_exp_bounded(-2 * magnitude);
+    Vector series = POLYNOMIAL(x * x, 62.f / 2835, -17.f / 315, 2.f / 15, -1.f / 3, 1) * x;
+    return vector_select(magnitude < 0.25f, series, vector_copy_sign((1 - small) / (1 + small), x));
+}
+
+// 1 - erf(z), for z that is not negative, to within 1e-7 absolutely. The polynomial is a weighted
+// minimax fit to log2(erfc(z)) / z on [0, 4.3], and keeps falling beyond it.
+INLINE Vector vector_erfc_positive(Vector z) {
+    z = vector_min(vector_broadcast(8), z);
+    Vector power =
+        z * POLYNOMIAL(z, -3.8786575e-05f, 0.000392624136f, -0.00132210216f, -0.0010407669f,
+                       0.0284790411f, -0.148580426f, -0.918396505f, -1.62790991f);
+    power = vector_max(vector_broadcast(-127), power);
+    Vector rounded = power + ROUNDER, r = power - (rounded - ROUNDER);
+    // Taylor's series of 2^r.
+    return vector_power_of_two(rounded) * POLYNOMIAL(r, 1.54035304e-4f, 1.33335581e-3f,
+                                                     9.61812911e-3f, 5.55041087e-2f, 0.240226507f,
+                                                     0.693147181f, 1);
+}
+
+INLINE Vector vector_erf(Vector x) {
+    Vector magnitude = vector_abs(x);
+    Vector series =
+        POLYNOMIAL(x * x, -1.f / 1320, 1.f / 216, -1.f / 42, 0.1f, -1.f / 3, 1) * (1.12837917f * x);
+    return vector_select(magnitude < 0.5f, series,
+                         vector_copy_sign(1 - vector_erfc_positive(magnitude), x));
+}
+
+INLINE Vector vector_gelu(Vector x) {
+    Vector tail = 0.5f * vector_erfc_positive(vector_abs(x) * 0.707106781f);
+    return x * vector_select(x < 0, tail, 1 - tail);
+}
+
+// (1 + tanh(u)) / 2 is sigmoid(2u).
+INLINE Vector vector_gelu_tanh(Vector x) {
+    return x * vector_sigmoid(x * POLYNOMIAL(x * x, 1.59576912f * 0.044715f, 1.59576912f));
+}
+
+// tanh(log(1 + e)) is n / (n + 2), with n = e * (e + 2).
+INLINE Vector vector_mish(Vector x) {
+    Vector e = vector_exp_bounded(vector_min(vector_broadcast(20), x)), n = e * (e + 2);
+    return x * (n / (n + 2));
+}
+
+// Rounds to the nearest whole number, ties to even.
+INLINE Vector vector_round(Vector x) {
+    Vector magnitude = vector_abs(x);
+    return vector_select(magnitude < 0x1p23f, vector_copy_sign((magnitude + 0x1p23f) - 0x1p23f, x),
+                         x);
+}

@@ -1,0 +1,242 @@
+// The register tile of the matrix product, and the packing of its panels.
+//
+// The left-hand rows are read where they lie and the panels stream from the second-level cache, so
+// nothing is copied at run time. Every sum runs through the depth in order, however it is blocked.
+#include "cpu/simd/epilogue.h"
+
+enum { TILE_COLUMNS = TILE_VECTORS * LANES };
+
+// One tile's place in its block.
+typedef struct {
+    const GemmBlock *block;
+    int64_t row, column;
+    int64_t last_count; // The lanes in use in the last vector of a row.
+    Activation activation;
+    const char *fetch; // Each step through the depth fetches a little of the next block.
+    int64_t fetch_step;
+} Tile;
+
+INLINE Vector load_part(const float *source, int vector, int vectors, int64_t last_count) {
+    source += vector * LANES;
+    return vector < vectors - 1 ? vector_load(source) : vector_load_tail(source, last_count);
+}
+
+#define FOR_EACH_SUM(r, v) \
+    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++)
+
+INLINE void accumulate(const Tile *tile, int rows, int vectors,
+                       Vector sums[TILE_ROWS][TILE_VECTORS]) {
+    const GemmBlock *block = tile->block;
+    const int64_t depth = block->depth, panel_stride = block->panel_stride;
+    const int64_t fetch_step = tile->fetch_step;
+    const float *right = block->panels + tile->column / PANEL * panel_stride;
+    const char *fetch = tile->fetch;
+    for (int64_t segment = 0; segment < block->segments; segment++) {
+        const float *left[TILE_ROWS];
+        UNROLLED
+        for (int r = 0; r < rows; r++)
+            left[r] = block->row_table ? block->row_table[segment * block->rows + tile->row + r] +
+                                             block->row_offset
+                                       : block->left + (tile->row + r) * block->left_stride;
+        for (int64_t k = 0; k < depth; k++, right += PANEL, fetch += fetch_step) {
+            Vector weights[TILE_VECTORS];
+            UNROLLED
+            for (int v = 0; v < vectors; v++)
+                weights[v] =
+                    vector_load(right + v * LANES / PANEL * panel_stride + v * LANES % PANEL);
+            __builtin_prefetch(fetch, 0, 2);
+            FOR_EACH_SUM(r, v)
+            sums[r][v] = vector_fma(vector_broadcast(left[r][k]), weights[v], sums[r][v]);
+        }
+    }
+}
+
+INLINE void finish(const Tile *tile, int rows, int vectors, Vector sums[TILE_ROWS][TILE_VECTORS]) {
+    const Epilogue *epilogue = tile->block->epilogue;
+    Vector alpha = vector_broadcast(epilogue->alpha), bias[TILE_VECTORS];
+    UNROLLED
+    for (int v = 0; v < vectors; v++)
+        bias[v] = epilogue->bias
+                      ? load_part(epilogue->bias + tile->column, v, vectors, tile->last_count)
+                      : vector_zero();
+    FOR_EACH_SUM(r, v) sums[r][v] = vector_fma(sums[r][v], alpha, bias[v]);
+    if (epilogue->residual) {
+        int64_t stride = epilogue->residual_stride;
+        const float *residual = epilogue->residual + tile->row * stride + tile->column;
+        FOR_EACH_SUM(r, v)
+        sums[r][v] += load_part(residual + r * stride, v, vectors, tile->last_count);
+    }
+    float low = tile->activation.low, high = tile->activation.high;
+    if (low != -INFINITY)
+        FOR_EACH_SUM(r, v) sums[r][v] = vector_max(vector_broadcast(low), sums[r][v]);
+    if (high != INFINITY)
+        FOR_EACH_SUM(r, v) sums[r][v] = vector_min(vector_broadcast(high), sums[r][v]);
+}
+
+INLINE void multiply_tile(const Tile *tile, int rows, int vectors) {
+    const GemmBlock *block = tile->block;
+    const int64_t stride = block->output_stride, last_count = tile->last_count;
+    float *output = block->output + tile->row * stride + tile->column;
+    Vector sums[TILE_ROWS][TILE_VECTORS];
+    if (block->resume)
+        FOR_EACH_SUM(r, v) sums[r][v] = load_part(output + r * stride, v, vectors, last_count);
+    else FOR_EACH_SUM(r, v) sums[r][v] = vector_zero();
+    accumulate(tile, rows, vectors, sums);
+    if (block->epilogue) finish(tile, rows, vectors, sums);
+    FOR_EACH_SUM(r, v) {
+        float *target = output + r * stride + v * LANES;
+        if (v < vectors - 1) vector_store(target, sums[r][v]);
+        else vector_store_tail(target, sums[r][v], last_count);
+    }
+}
+
+// One function for each size of tile, so that each keeps its sums in registers.
+#if TILE_ROWS == 6
+#define EACH_HEIGHT(X, vectors) \
+    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#else
+#define EACH_HEIGHT(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors)
+#endif
+#if TILE_VECTORS == 4
+#define EACH_SIZE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
+#else
+#define EACH_SIZE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
+#endif
+
+#define DEFINE_TILE(rows, vectors) \
+    static void tile_##rows##_by_##vectors(const Tile *tile) { multiply_tile(tile, rows, vectors); }
+#define LIST_TILE(rows, vectors) [rows][vectors] = tile_##rows##_by_##vectors,
+
+EACH_SIZE(DEFINE_TILE)
+static void (*const tiles[TILE_ROWS + 1][TILE_VECTORS + 1])(const Tile *) = {EACH_SIZE(LIST_TILE)};
+
+// Two middling tiles are quicker than a full one and a sliver.
+static int64_t next_height(int64_t remaining) {
+    if (remaining <= TILE_ROWS) return remaining;
+    return remaining < 2 * TILE_ROWS ? (remaining + 1) / 2 : TILE_ROWS;
+}
+
+// Spreads the fetching of the next block over this one's tiles: each fetches a share of one panel.
+typedef struct {
+    const char *panel;
+    int64_t panels_left, share, shares, step;
+} Fetcher;
+
+static Fetcher fetcher_for(const GemmBlock *block) {
+    Fetcher fetcher = {.panel = (const char *)block->upcoming, .shares = 1, .step = CACHE_LINE};
+    if (!block->upcoming) return fetcher;
+    fetcher.panels_left = divide_up(block->columns, PANEL);
+    int64_t tile_count =
+        divide_up(block->rows, TILE_ROWS) * divide_up(block->columns, TILE_COLUMNS);
+    while (fetcher.step > 4 && 2 * fetcher.shares * fetcher.panels_left <= tile_count)
+        fetcher.shares *= 2, fetcher.step /= 2;
+    return fetcher;
+}
+
+static void assign_fetch(Fetcher *fetcher, Tile *tile) {
+    const GemmBlock *block = tile->block;
+    if (fetcher->panels_left == 0) {
+        tile->fetch = (const char *)tile;
+        tile->fetch_step = 0;
+        return;
+    }
+    tile->fetch = fetcher->panel + fetcher->share * fetcher->step * block->segments * block->depth;
+    tile->fetch_step = fetcher->step;
+    if (++fetcher->share < fetcher->shares) return;
+    fetcher->share = 0;
+    fetcher->panels_left--;
+    fetcher->panel += block->panel_stride * (int64_t)sizeof(float);
+}
+
+static void multiply(const GemmBlock *block) {
+    Tile tile = {.block = block};
+    if (block->epilogue) tile.activation = activation_of(&block->epilogue->activation);
+    Fetcher fetcher = fetcher_for(block);
+    for (int64_t height; tile.row < block->rows; tile.row += height) {
+        height = next_height(block->rows - tile.row);
+        for (tile.column = 0; tile.column < block->columns; tile.column += TILE_COLUMNS) {
+            int64_t width = minimum(block->columns - tile.column, TILE_COLUMNS);
+            int64_t vectors = (width + LANES - 1) / LANES;
+            tile.last_count = width - (vectors - 1) * LANES;
+            assign_fetch(&fetcher, &tile);
+            tiles[height][vectors](&tile);
+        }
+        for (int64_t r = 0; tile.activation.afterwards && r < height; r++)
+            activate_in_place(tile.activation.afterwards, &block->epilogue->activation,
+                              block->output + (tile.row + r) * block->output_stride,
+                              block->columns);
+    }
+}
+
+// ---- Copying and packing ----
+
+static const char *element_at(const Matrix *matrix, int64_t row, int64_t column) {
+    return matrix->bytes +
+           (row * matrix->row_stride + column * matrix->column_stride) * (int64_t)sizeof(float);
+}
+
+// A square of at most LANES by LANES, from a matrix whose columns are dense.
+INLINE void transpose_square(const char *source, int64_t source_stride, float *target,
+                             int64_t target_stride, int64_t rows, int64_t columns) {
+    Vector square[LANES];
+    UNROLLED
+    for (int i = 0; i < LANES; i++)
+        square[i] =
+            i < columns ? vector_load_tail(source + i * source_stride * 4, rows) : vector_zero();
+    vectors_transpose(square);
+    UNROLLED
+    for (int i = 0; i < LANES; i++)
+        if (i < rows) vector_store_tail(target + i * target_stride, square[i], columns);
+}
+
+static void transpose(const Matrix *source, float *target, int64_t target_stride) {
+    for (int64_t row = 0; row < source->rows; row += LANES)
+        for (int64_t column = 0; column < source->columns; column += LANES) {
+            int64_t rows = minimum(source->rows - row, LANES);
+            int64_t columns = minimum(source->columns - column, LANES);
+            const char *from = element_at(source, row, column);
+            float *to = target + row * target_stride + column;
+            if (rows == LANES && columns == LANES)
+                transpose_square(from, source->column_stride, to, target_stride, LANES, LANES);
+            else transpose_square(from, source->column_stride, to, target_stride, rows, columns);
+        }
+}
+
+// With the longer side innermost.
+static void copy_singly(const Matrix *source, float *target, int64_t target_stride) {
+    bool tall = source->rows > source->columns;
+    for (int64_t i = 0; i < (tall ? source->columns : source->rows); i++)
+        if (tall)
+            elements_copy(element_at(source, 0, i), source->row_stride, target + i, target_stride,
+                          source->rows, sizeof(float));
+        else
+            elements_copy(element_at(source, i, 0), source->column_stride,
+                          target + i * target_stride, 1, source->columns, sizeof(float));
+}
+
+static void copy_rows(const Matrix *source, float *target, int64_t target_stride) {
+    for (int64_t row = 0; row < source->rows; row++, target += target_stride) {
+        const char *from = element_at(source, row, 0);
+        FOR_EACH_VECTOR(source->columns,
+                        store_lanes(target + i, load_lanes(from + i * 4, lanes), lanes));
+    }
+}
+
+static void copy(const Matrix *source, void *target, int64_t target_stride) {
+    bool narrow = minimum(source->rows, source->columns) <= LANES / 4;
+    if (source->column_stride == 1) copy_rows(source, target, target_stride);
+    else if (source->row_stride == 1 && !narrow) transpose(source, target, target_stride);
+    else copy_singly(source, target, target_stride);
+}
+
+static void pack(const Matrix *source, float *panels, int64_t panel_stride) {
+    for (int64_t column = 0; column < source->columns; column += PANEL, panels += panel_stride) {
+        Matrix part = *source;
+        part.bytes = element_at(source, 0, column);
+        part.columns = minimum(source->columns - column, PANEL);
+        if (part.columns < PANEL) memset(panels, 0, (size_t)part.rows * PANEL * sizeof(float));
+        copy(&part, panels, PANEL);
+    }
+}
+
+const GemmKernels FOR_THIS_SET(gemm) = {multiply, pack, copy};

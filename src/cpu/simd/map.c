@@ -1,0 +1,109 @@
+// Element-wise functions over runs of floats.
+#include "cpu/simd/functions.h"
+#include "cpu/simd/table.h"
+
+#include <math.h>
+
+typedef Vector (*VectorFunction)(Vector x, Vector y, Vector z, float alpha, float beta);
+
+INLINE void map(VectorFunction function, int arity, const Formula *formula,
+                const float *const *operands, float *output, int64_t count) {
+    // An operand that the function lacks repeats the first, and the compiler drops its load.
+    const float *x = operands[0], *y = operands[arity > 1], *z = operands[arity > 2 ? 2 : 0];
+    float alpha = formula->alpha, beta = formula->beta;
+    FOR_EACH_VECTOR(count, {
+        Vector result = function(load_lanes(x + i, lanes), load_lanes(y + i, lanes),
+                                 load_lanes(z + i, lanes), alpha, beta);
+        store_lanes(output + i, result, lanes);
+    });
+}
+
+INLINE Vector truth(Mask mask) { return (Vector)((Mask)vector_broadcast(1) & mask); }
+
+INLINE Vector each_lane(float (*function)(float), Vector x) {
+    for (int i = 0; i < LANES; i++) x[i] = function(x[i]);
+    return x;
+}
+
+INLINE Vector each_power(Vector x, Vector y) {
+    for (int i = 0; i < LANES; i++) x[i] = powf(x[i], y[i]);
+    return x;
+}
+
+INLINE Vector negative_part(Vector x, Vector below) { return vector_select(x < 0, below, x); }
+
+// e^x - 1, by the series where the subtraction would lose the digits.
+INLINE Vector vector_expm1(Vector x) {
+    Vector series = POLYNOMIAL(x, 1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 0.5f, 1) * x;
+    return vector_select(vector_abs(x) < 0.25f, series, vector_exp(x) - 1);
+}
+
+// clang-format off
+#define EACH_FUNCTION(X)                                                                           \
+    X(IDENTITY, x)                                                                                 \
+    X(ABS, vector_abs(x))                                                                          \
+    X(NEG, -x)                                                                                     \
+    X(CEIL, vector_copy_sign(vector_round(x) + truth(vector_round(x) < x), x))                     \
+    X(FLOOR, vector_round(x) - truth(vector_round(x) > x))                                         \
+    X(ROUND, vector_round(x))                                                                      \
+    X(RECIPROCAL, 1 / x)                                                                           \
+    X(SQRT, vector_sqrt(x))                                                                        \
+    X(EXP, vector_exp(x))                                                                          \
+    X(EXPM1, vector_expm1(x))                                                                      \
+    X(LOG, each_lane(logf, x))                                                                     \
+    X(ERF, vector_erf(x))                                                                          \
+    X(SIN, each_lane(sinf, x))                                                                     \
+    X(COS, each_lane(cosf, x))                                                                     \
+    X(TANH, vector_tanh(x))                                                                        \
+    X(SIGMOID, vector_sigmoid(x))                                                                  \
+    X(RELU, vector_max(vector_zero(), x))                                                          \
+    X(CLAMP, vector_clamp(x, alpha, beta))                                                         \
+    X(LEAKY_RELU, negative_part(x, alpha * x))                                                     \
+    X(ELU, negative_part(x, alpha * vector_expm1(x)))                                              \
+    X(SELU, beta * negative_part(x, alpha * vector_expm1(x)))                                      \
+    X(SOFTSIGN, x / (1 + vector_abs(x)))                                                           \
+    X(HARD_SIGMOID, vector_clamp(alpha * x + beta, 0, 1))                                          \
+    X(HARD_SWISH, x * vector_clamp(x * (1.f / 6) + 0.5f, 0, 1))                                    \
+    X(SWISH, x * vector_sigmoid(alpha * x))                                                        \
+    X(MISH, vector_mish(x))                                                                        \
+    X(GELU, vector_gelu(x))                                                                        \
+    X(GELU_TANH, vector_gelu_tanh(x))                                                              \
+    X(IS_NAN, truth(x != x))                                                                       \
+    X(NOT, truth(x == 0))                                                                          \
+    X(ADD, x + y)                                                                                  \
+    X(SUB, x - y)                                                                                  \
+    X(MUL, x * y)                                                                                  \
+    X(DIV, x / y)                                                                                  \
+    X(POW, each_power(x, y))                                                                       \
+    X(MIN, vector_min_or_nan(x, y))                                                                \
+    X(MAX, vector_max_or_nan(x, y))                                                                \
+    X(PRELU, negative_part(x, x * y))                                                              \
+    X(EQUAL, truth(x == y))                                                                        \
+    X(LESS, truth(x < y))                                                                          \
+    X(LESS_OR_EQUAL, truth(x <= y))                                                                \
+    X(GREATER, truth(x > y))                                                                       \
+    X(GREATER_OR_EQUAL, truth(x >= y))                                                             \
+    X(AND, truth((x != 0) & (y != 0)))                                                             \
+    X(OR, truth((x != 0) | (y != 0)))                                                              \
+    X(XOR, truth((x != 0) ^ (y != 0)))                                                             \
+    X(WHERE, vector_select(x != 0, y, z))
+// clang-format on
+
+#define DEFINE_KERNEL(NAME, expression)                                                         \
+    INLINE Vector compute_##NAME(Vector x, Vector y, Vector z, float alpha, float beta) {       \
+        (void)y, (void)z, (void)alpha, (void)beta;                                              \
+        return expression;                                                                      \
+    }                                                                                           \
+    static void map_##NAME(const Formula *formula, const float *const *operands, float *output, \
+                           int64_t count) {                                                     \
+        map(compute_##NAME, function_arity(FUNCTION_##NAME), formula, operands, output, count); \
+    }
+#define LIST_KERNEL(NAME, expression) [FUNCTION_##NAME] = map_##NAME,
+
+EACH_FUNCTION(DEFINE_KERNEL)
+
+static void fill(float value, float *output, int64_t count) {
+    FOR_EACH_VECTOR(count, store_lanes(output + i, vector_broadcast(value), lanes));
+}
+
+const MapKernels FOR_THIS_SET(map) = {{EACH_FUNCTION(LIST_KERNEL)}, fill};

@@ -1,0 +1,133 @@
+// Windows that slide along one row of a channels-last image, each channel on its own: depthwise
+// convolution and pooling.
+#include "cpu/simd/epilogue.h"
+
+#include <float.h>
+
+typedef enum { WEIGHTED_SUM, LARGEST, MEAN } Combination;
+
+// A patch is this many pixels by vectors of channels, or one pixel at the row's edges.
+enum { PATCH_PIXELS = 4, PATCH_VECTORS = VECTOR_REGISTERS / 8 };
+
+typedef struct {
+    const SlidingRow *row;
+    const float *weights;
+    int64_t weight_stride; // From one tap to the next.
+    const Epilogue *epilogue;
+    Activation activation;
+    int64_t counted_rows;
+    bool count_padding;
+} Job;
+
+typedef struct {
+    int64_t pixel, channel;
+    TapRange taps;
+} Patch;
+
+#define FOR_EACH_RESULT(p, v) \
+    UNROLLED for (int p = 0; p < pixels; p++) UNROLLED for (int v = 0; v < vectors; v++)
+
+INLINE Vector finish(Combination combination, const Job *job, Patch patch, Vector result,
+                     int64_t pixel, int64_t channel, int64_t lanes) {
+    const WindowAxis *across = &job->row->across;
+    if (combination == LARGEST)
+        return job->row->rows && patch.taps.end > patch.taps.first ? result
+                                                                   : vector_broadcast(-FLT_MAX);
+    if (combination == MEAN) {
+        TapRange counted = patch.taps;
+        if (job->count_padding)
+            counted = taps_within(across, patch.pixel, -across->pad_before,
+                                  across->input + across->pad_after);
+        return result / (float)maximum(job->counted_rows * (counted.end - counted.first), 1);
+    }
+    const Epilogue *epilogue = job->epilogue;
+    if (epilogue->residual)
+        result +=
+            load_lanes(epilogue->residual + pixel * epilogue->residual_stride + channel, lanes);
+    return vector_clamp(result, job->activation.low, job->activation.high);
+}
+
+INLINE void slide_patch(Combination combination, const Job *job, Patch patch, int pixels,
+                        int vectors, int64_t lanes) {
+    const SlidingRow *row = job->row;
+    const WindowAxis *across = &row->across;
+    Vector results[PATCH_PIXELS][PATCH_VECTORS];
+    FOR_EACH_RESULT(p, v) {
+        results[p][v] = vector_broadcast(combination == LARGEST ? -INFINITY : 0);
+        if (combination == WEIGHTED_SUM && job->epilogue->bias)
+            results[p][v] = load_lanes(job->epilogue->bias + patch.channel + v * LANES, lanes);
+    }
+    const int64_t pixel_step = across->stride * row->pixel_stride;
+    const int64_t tap_step = across->dilation * row->pixel_stride;
+    int64_t start =
+        patch.pixel * pixel_step - across->pad_before * row->pixel_stride + patch.channel;
+    for (int64_t y = 0; y < row->rows; y++, start += row->row_stride)
+        for (int64_t tap = patch.taps.first; tap < patch.taps.end; tap++) {
+            const float *input = row->input + (start + tap * tap_step);
+            int64_t weights = (y * across->kernel + tap) * job->weight_stride + patch.channel;
+            FOR_EACH_RESULT(p, v) {
+                Vector x = load_lanes(input + p * pixel_step + v * LANES, lanes),
+                       *result = &results[p][v];
+                if (combination == LARGEST) *result = vector_max_or_nan(*result, x);
+                else if (combination == MEAN) *result += x;
+                else
+                    *result =
+                        vector_fma(x, vector_load(job->weights + weights + v * LANES), *result);
+            }
+        }
+    FOR_EACH_RESULT(p, v)
+    results[p][v] = finish(combination, job, patch, results[p][v], patch.pixel + p,
+                           patch.channel + v * LANES, lanes);
+    float *output = row->output + patch.pixel * row->channels + patch.channel;
+    const int64_t channels = row->channels;
+    FOR_EACH_RESULT(p, v) store_lanes(output + p * channels + v * LANES, results[p][v], lanes);
+}
+
+INLINE void slide_channels(Combination combination, const Job *job, Patch patch, int pixels) {
+    const int64_t channels = job->row->channels;
+    for (; patch.channel + PATCH_VECTORS * LANES <= channels;
+         patch.channel += PATCH_VECTORS * LANES)
+        slide_patch(combination, job, patch, pixels, PATCH_VECTORS, LANES);
+    if (PATCH_VECTORS > 2 && patch.channel + 2 * LANES <= channels) {
+        slide_patch(combination, job, patch, pixels, 2, LANES);
+        patch.channel += 2 * LANES;
+    }
+    for (; patch.channel < channels; patch.channel += LANES)
+        slide_patch(combination, job, patch, pixels, 1, minimum(channels - patch.channel, LANES));
+}
+
+INLINE void slide(Combination combination, const Job *job) {
+    const WindowAxis *across = &job->row->across;
+    for (int64_t pixel = 0; pixel < across->output;) {
+        Patch patch = {pixel, 0, taps_within(across, pixel, 0, across->input)};
+        int64_t last = pixel + PATCH_PIXELS - 1;
+        if (patch.taps.first == 0 && last < across->output &&
+            taps_within(across, last, 0, across->input).end == across->kernel) {
+            slide_channels(combination, job, patch, PATCH_PIXELS);
+            pixel += PATCH_PIXELS;
+        } else {
+            slide_channels(combination, job, patch, 1);
+            pixel++;
+        }
+    }
+}
+
+static void depthwise(const SlidingRow *row, const float *weights, const Epilogue *epilogue) {
+    Job job = {.row = row,
+               .weights = weights,
+               .weight_stride = round_up(row->channels, PANEL),
+               .epilogue = epilogue,
+               .activation = activation_of(&epilogue->activation)};
+    slide(WEIGHTED_SUM, &job);
+    if (job.activation.afterwards)
+        activate_in_place(job.activation.afterwards, &epilogue->activation, row->output,
+                          row->across.output * row->channels);
+}
+
+static void max_pool(const SlidingRow *row) { slide(LARGEST, &(Job){.row = row}); }
+
+static void average_pool(const SlidingRow *row, int64_t counted_rows, bool count_padding) {
+    slide(MEAN, &(Job){.row = row, .counted_rows = counted_rows, .count_padding = count_padding});
+}
+
+const SlidingKernels FOR_THIS_SET(sliding) = {depthwise, max_pool, average_pool};

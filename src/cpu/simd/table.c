@@ -1,0 +1,12 @@
+#include "cpu/simd/table.h"
+
+#define QUOTE(name) #name
+#define TEXT_OF(name) QUOTE(name)
+
+const Kernels FOR_THIS_SET(kernels) = {
+    .name = TEXT_OF(INSTRUCTION_SET),
+    .gemm = &FOR_THIS_SET(gemm),
+    .map = &FOR_THIS_SET(map),
+    .rows = &FOR_THIS_SET(rows),
+    .sliding = &FOR_THIS_SET(sliding),
+};
