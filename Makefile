@@ -13,7 +13,7 @@ PYTHON := PYTHONPATH=$(abspath $(BUILD))/python $(BIN)/python
 C_FILES = $(wildcard $(shell git ls-files -co --exclude-standard '*.c' '*.h'))
 
 .PHONY: build demo test test-c test-sanitized test-python test-models bench lint format clean \
-	test-install test-clients developer-build
+	test-install test-clients operators developer-build
 
 build: ## The libraries and the sard command
 	@scripts/install-system compiler cmake
@@ -56,6 +56,9 @@ format: $(VENV)/.has-lint ## Rewrite the sources in the project's format
 	@$(BIN)/clang-format -i $(C_FILES)
 	$(BIN)/ruff check --select I --fix
 	$(BIN)/ruff format
+
+operators: developer-build ## Write docs/operators.md from the operator table
+	$(BIN)/python scripts/document_operators.py $(BUILD)/list_operators > docs/operators.md
 
 clean:
 	rm -rf $(BUILD) $(BUILD)-sanitized

@@ -16,3 +16,7 @@ foreach(source ${test_sources})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+# Not a test: it shows the operator table to the Python tests and to `make operators`.
+add_executable(list_operators ${PROJECT_SOURCE_DIR}/scripts/list_operators.c)
+target_link_libraries(list_operators PRIVATE sard_internal sard_static)

@@ -105,7 +105,9 @@ typedef union {
 
 static uint64_t truncate_number(double number, ElementType to) {
     if (to == SARD_BOOL) return number != 0;
+    const ElementInfo *info = &element_infos[to];
     if (isnan(number)) return 0;
+    if (info->bits < 8 && (number <= info->lowest - 1 || number >= info->highest + 1)) return 0;
     if (number < 0) return (uint64_t)(number > -0x1p63 ? (int64_t)number : INT64_MIN);
     if (to == SARD_UINT64) return number < 0x1p64 ? (uint64_t)number : UINT64_MAX;
     return number < 0x1p63 ? (uint64_t)number : INT64_MAX;

@@ -54,6 +54,7 @@ ElementType element_from_name(const char *name, size_t length);
 
 // Converts between any two types that have a wide form, as Cast does. A float that no integer can
 // hold becomes the nearest 64-bit integer (NaN becomes 0) and then wraps around.
+// Beyond the range of a 4-bit or 2-bit integer it becomes 0, as in ONNX's reference.
 void elements_convert(ElementType from, const void *source, ElementType to, void *target,
                       size_t count);
 

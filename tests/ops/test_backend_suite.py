@@ -18,6 +18,12 @@ EXCEPTIONS = {
     r"test_training_dropout(_default)?(_mask)?_cpu": "it expects the numbers that numpy draws",
 }
 
+# These expect other rounding than their nodes give one by one, so only the default path passes.
+FUSED_ONLY = {
+    r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?_cpu": "log(1 + tiny) is 0 until it is fused",
+    r"test_attention_4d_causal_fp16_expanded": "float16 between the nodes costs two last places",
+}
+
 
 def prepare_unoptimised(model, device):
     return sard.backend.prepare(open_session(model, **REFERENCE))
@@ -37,10 +43,21 @@ class Suite(onnx.backend.test.BackendTest):
             if backend.supports_device(name.rpartition("_")[2].upper())
         }
 
+    @classmethod
+    def assert_similar_outputs(cls, ref_outputs, outputs, *arguments, **keywords):
+        """Compares a sequence item by item. The suite's own goes by rows, and fails on scalars."""
+        assert len(outputs) == len(ref_outputs)
+        for want, got in zip(ref_outputs, outputs, strict=True):
+            assert isinstance(got, list) == isinstance(want, list)
+            if isinstance(want, list):
+                cls.assert_similar_outputs(want, got, *arguments, **keywords)
+            else:
+                super().assert_similar_outputs([want], [got], *arguments, **keywords)
 
-def cases(suite):
+
+def cases(suite, exceptions):
     for name, function in suite.functions.items():
-        reasons = [reason for pattern, reason in EXCEPTIONS.items() if re.match(pattern, name)]
+        reasons = [reason for pattern, reason in exceptions.items() if re.match(pattern, name)]
         yield pytest.param(function, id=name, marks=[pytest.mark.xfail(reason=r) for r in reasons])
 
 
@@ -62,11 +79,11 @@ def test_the_suite_has_been_found():
     assert len(DEFAULT.functions) > len(UNOPTIMISED.functions) > 1500
 
 
-@pytest.mark.parametrize("case", list(cases(DEFAULT)))
+@pytest.mark.parametrize("case", list(cases(DEFAULT, EXCEPTIONS)))
 def test_default_path_passes(case):
     case(None)
 
 
-@pytest.mark.parametrize("case", list(cases(UNOPTIMISED)))
+@pytest.mark.parametrize("case", list(cases(UNOPTIMISED, EXCEPTIONS | FUSED_ONLY)))
 def test_reference_kernels_pass(case):
     case(None)

@@ -10,6 +10,16 @@ static Datum *create_vector(Arena *holder, int64_t count) {
     return datum_tensor(holder, SARD_INT64, 1, &count);
 }
 
+static bool is_complex(const Tensor *tensor) {
+    return tensor->type == SARD_COMPLEX64 || tensor->type == SARD_COMPLEX128;
+}
+
+// The real and imaginary parts, in turn, as one vector.
+static Tensor complex_parts(const Tensor *tensor) {
+    ElementType part = tensor->type == SARD_COMPLEX64 ? SARD_FLOAT32 : SARD_FLOAT64;
+    return tensor_dense(part, 1, (int64_t[]){2 * tensor->count}, tensor->data);
+}
+
 // ---- NonZero ----
 
 static Status non_zero_shape(const ShapeCall *call, Error *error) {
@@ -26,12 +36,14 @@ static const uint8_t *mark_non_zero(const Tensor *tensor, Arena *scratch) {
         elements_convert(tensor->type, tensor->data, SARD_BOOL, marks, (size_t)tensor->count);
         return marks;
     }
-    ElementType part = tensor->type == SARD_COMPLEX64 ? SARD_FLOAT32 : SARD_FLOAT64;
-    for (size_t i = 0; i < (size_t)tensor->count; i++)
-        if (tensor->type == SARD_STRING) marks[i] = ((const String *)tensor->data)[i].length > 0;
-        else
-            marks[i] = element_number(part, tensor->data, 2 * i) != 0 ||
-                       element_number(part, tensor->data, 2 * i + 1) != 0;
+    const String *strings = tensor->data;
+    const uint8_t *parts = NULL;
+    if (is_complex(tensor)) {
+        Tensor reals = complex_parts(tensor);
+        parts = mark_non_zero(&reals, scratch);
+    }
+    for (int64_t i = 0; i < tensor->count; i++)
+        marks[i] = parts ? parts[2 * i] || parts[2 * i + 1] : strings[i].length > 0;
     return marks;
 }
 
@@ -140,6 +152,15 @@ typedef struct {
     const uint64_t *keys; // NULL for strings.
 } Comparison;
 
+static Comparison comparison_of(Slices slices, Arena *scratch) {
+    if (slices.tensor.type == SARD_STRING) return (Comparison){slices, NULL};
+    if (is_complex(&slices.tensor)) {
+        slices.tensor = complex_parts(&slices.tensor);
+        slices.run *= 2;
+    }
+    return (Comparison){slices, order_keys(&slices.tensor, scratch)};
+}
+
 // Each carries the comparison, since qsort passes nothing else.
 typedef struct {
     const Comparison *comparison;
@@ -177,8 +198,7 @@ static int compare_entries(const void *first, const void *second) {
 // of their contents or else of their places, and returns how many there are.
 static int64_t find_leaders(const Slices *slices, bool sorted, int64_t *leader_of, int64_t *leaders,
                             Arena *scratch) {
-    bool is_text = slices->tensor.type == SARD_STRING;
-    Comparison comparison = {*slices, is_text ? NULL : order_keys(&slices->tensor, scratch)};
+    Comparison comparison = comparison_of(*slices, scratch);
     Entry *entries = arena_reserve(scratch, (size_t)slices->count, sizeof *entries);
     for (int64_t i = 0; i < slices->count; i++) entries[i] = (Entry){&comparison, i};
     if (slices->count > 1) qsort(entries, (size_t)slices->count, sizeof *entries, compare_entries);
@@ -228,9 +248,7 @@ const Operator select_operators[] = {
     {"Compress", .signature = "input:T condition:bool -> T", .flags = OPERATOR_ANY_RANK,
      ATTRIBUTES(Selection, &unique_fields[1], .axis = INTEGER_ABSENT), .shape = selection_shape,
      .evaluate = compress_evaluate},
-    {"Unique", .signature = "X:T -> T int64? int64? int64?",
-     .types = TYPES_NUMBER | TYPE_BIT(SARD_BOOL) | TYPE_BIT(SARD_STRING),
-     .flags = OPERATOR_ANY_RANK,
+    {"Unique", .signature = "X:T -> T int64? int64? int64?", .flags = OPERATOR_ANY_RANK,
      ATTRIBUTES(Selection, unique_fields, .axis = INTEGER_ABSENT, .sorted = true),
      .shape = selection_shape, .evaluate = unique_evaluate},
     {0},
