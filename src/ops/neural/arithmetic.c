@@ -71,14 +71,16 @@ Status activation_check(const Formula *activation, Error *error) {
 }
 
 void softmax_row(double *row, int64_t count, bool logarithm) {
-    double largest = -INFINITY, sum = 0;
-    for (int64_t i = 0; i < count; i++)
-        if (row[i] > largest) largest = row[i];
+    int64_t best = 0;
+    for (int64_t i = 1; i < count; i++)
+        if (row[i] > row[best]) best = i;
+    // The largest term is one. Summing the others apart keeps a logarithm near zero accurate.
+    double largest = row[best], others = 0;
     for (int64_t i = 0; i < count; i++) {
         double shifted = row[i] - largest, power = exp(shifted);
-        sum += power;
+        others += i == best ? power - 1 : power;
         row[i] = logarithm ? shifted : power;
     }
-    double log_sum = log(sum);
+    double sum = 1 + others, log_sum = log1p(others);
     for (int64_t i = 0; i < count; i++) row[i] = logarithm ? row[i] - log_sum : row[i] / sum;
 }
