@@ -1,6 +1,6 @@
 // The rule that recognises attention: a product of queries and keys, steps that scale and mask the
 // scores, a softmax, and a product with the values.
-#include "opt/rule.h"
+#include "opt/heads.h"
 
 #include "ops/attention.h"
 #include "ops/matmul.h"
@@ -15,6 +15,7 @@ enum { MAX_STEPS = 8, MAX_VIEWS = 4 };
 
 typedef enum {
     STEP_SCALE,
+    STEP_SCALE_ROWS,   // By factors that are the same for every key.
     STEP_CAP,          // Tanh
     STEP_ADD,          // A bias or mask.
     STEP_SELECT,       // A Where that puts a constant in place of some scores.
@@ -60,9 +61,17 @@ static bool absorbs_scores(const Value *fill) {
     return constant_scalar(fill, &number) && number <= ABSORBING_SCORE;
 }
 
-static bool keeps_last_axes(const Node *reshape) {
-    const Shape *from = &reshape->inputs[0]->shape, *to = &reshape->outputs[0]->shape;
-    return to->rank >= 2 && dim_equal(dim_from_end(from, 1), dim_from_end(to, 1));
+// Whether the second Reshape undoes the first, so that nothing between them has broadcast the
+// scores. With equal counts, one dimension follows from the others.
+static bool undoes(const Node *back, const Node *there) {
+    const Shape *before = &there->inputs[0]->shape;
+    Shape between = reshape_as_written(there), after = reshape_as_written(back);
+    if (shape_same_dims(before, &back->outputs[0]->shape)) return true;
+    int unproven = 0;
+    for (int i = 0; i < before->rank && before->rank == after.rank; i++)
+        unproven += !dim_equal(before->dims[i], after.dims[i]);
+    return before->rank == after.rank && unproven <= 1 &&
+           dim_equal(shape_count(&between), shape_count(&after));
 }
 
 static bool match_scores(Match *match, Value *scores);
@@ -77,8 +86,7 @@ static bool match_reshaped_add(Match *match, Node *back) {
     const Node *add = sole_function_of(back->inputs[0], FUNCTION_ADD);
     for (int side = 0; side < 2 && add; side++) {
         const Node *there = sole_producer_of(add->inputs[side], "Reshape");
-        if (there && keeps_last_axes(there) &&
-            shape_same_dims(&there->inputs[0]->shape, &back->outputs[0]->shape) &&
+        if (there && undoes(back, there) &&
             match_step(match, there->inputs[0], (Step){STEP_ADD_RESHAPED, back, side, 0}))
             return true;
     }
@@ -102,6 +110,10 @@ static bool match_scores(Match *match, Value *scores) {
         return match_step(match, node->inputs[0], (Step){STEP_CAP, node, 0, 0});
     if (node_is(node, "Reshape")) return match_reshaped_add(match, node);
     for (int side = 0; side < 2; side++) {
+        if ((node_computes(node, FUNCTION_MUL) || (node_computes(node, FUNCTION_DIV) && !side)) &&
+            dim_is(dim_from_end(&node->inputs[!side]->shape, 1), 1) &&
+            match_step(match, node->inputs[side], (Step){STEP_SCALE_ROWS, node, side, 0}))
+            return true;
         if (node_computes(node, FUNCTION_ADD) &&
             match_step(match, node->inputs[side], (Step){STEP_ADD, node, side, 0}))
             return true;
@@ -136,11 +148,13 @@ static bool match_weights(Match *match, Value *weights) {
            match_scores(match, before_casts(softmax->inputs[0]));
 }
 
-// The scale and cap that the steps come to. A cap must come before every bias.
+// The scale and cap that the steps come to. Factors for rows must come before the cap, and both
+// before every bias.
 static bool combine_steps(const Match *match, double *scale, double *cap) {
     bool has_bias = false;
     for (const Step *step = match->steps; step < match->steps + match->step_count; step++) {
-        if (step->kind == STEP_CAP && (has_bias || *cap != 0)) return false;
+        bool is_early = step->kind == STEP_CAP || step->kind == STEP_SCALE_ROWS;
+        if (is_early && (has_bias || *cap != 0)) return false;
         if (step->kind == STEP_CAP) *cap = 1;
         has_bias |= step->kind > STEP_CAP;
         if (step->kind != STEP_SCALE) continue;
@@ -189,43 +203,12 @@ static Value *emit_operand(Rewriter *rewriter, const Operand *operand) {
     return value;
 }
 
-// Heads that are repeated by [..., H, T, D] -> [..., H, 1, T, D] -> [..., H, group, T, D] ->
-// [..., H * group, T, D]. Returns what is repeated.
-static Value *match_repeated_heads(const Value *repeated, int64_t *group) {
-    const Node *merge = producer_of(repeated, "Reshape");
-    const Node *expand = merge ? merge->inputs[0]->producer : NULL;
-    if (!node_is(expand, "Expand") && !node_is(expand, "Tile")) return NULL;
-    if (!node_reshapes(expand->inputs[0]->producer)) return NULL;
-    Value *source = expand->inputs[0]->producer->inputs[0];
-    int rank = source->shape.rank, heads = rank - 3;
-    Shape expected = source->shape;
-    Dim count = dim_from_end(&expand->outputs[0]->shape, 3);
-    if (rank < 3 || rank == MAX_RANK || !dim_is_integer(count) || count.number < 1) return NULL;
-
-    expected.dims[heads] = dim_multiply(source->shape.dims[heads], count);
-    if (!shape_same_dims(&expected, &repeated->shape)) return NULL;
-    expected = source->shape;
-    expected.rank = rank + 1;
-    for (int i = rank; i > heads + 1; i--) expected.dims[i] = expected.dims[i - 1];
-    expected.dims[heads + 1] = dim_integer(1);
-    if (!shape_same_dims(&expected, &expand->inputs[0]->shape)) return NULL;
-    expected.dims[heads + 1] = count;
-    *group = count.number;
-    return shape_same_dims(&expected, &expand->outputs[0]->shape) ? source : NULL;
-}
-
-static int64_t share_heads(const Value *query, Value **key, Value **value) {
-    int64_t key_group = 0, value_group = 0;
-    Value *keys = match_repeated_heads(*key, &key_group);
-    Value *values = match_repeated_heads(*value, &value_group);
-    Dim heads = dim_from_end(&query->shape, 3);
-    if (!keys || !values || key_group != value_group || !dim_is_integer(heads) ||
-        !dim_equal(heads, dim_from_end(&(*key)->shape, 3)) ||
-        !dim_equal(heads, dim_from_end(&(*value)->shape, 3)))
-        return 1;
-    *key = keys;
-    *value = values;
-    return key_group;
+static Value *emit_scaled_rows(Builder *builder, const Match *match, Value *query) {
+    for (const Step *step = match->steps; step < match->steps + match->step_count; step++)
+        if (step->kind == STEP_SCALE_ROWS)
+            query = emit(builder, VALUES(query, step->node->inputs[!step->side]), "%s",
+                         step->node->entry->name);
+    return query;
 }
 
 // ---- The bias ----
@@ -292,16 +275,18 @@ static bool fuse_attention(Rewriter *rewriter, Node *node) {
     Operand transposed_key = take_scale(match.product->inputs[MATMUL_B], &scale);
     if (!combine_steps(&match, &scale, &cap)) return false;
 
-    Value *queries = emit_operand(rewriter, &query), *values = node->inputs[MATMUL_B];
+    Builder *builder = &rewriter->builder;
+    Value *queries = emit_scaled_rows(builder, &match, emit_operand(rewriter, &query));
+    Value *values = node->inputs[MATMUL_B];
     Value *keys = emit_swap_last_axes(rewriter, emit_operand(rewriter, &transposed_key));
     Value *bias = emit_bias(rewriter, &match, queries, keys);
     ScaledAttention attention = {.scale = (float)scale,
                                  .softcap = (float)cap,
-                                 .group = share_heads(queries, &keys, &values),
+                                 .group = share_repeated_heads(builder, &queries, &keys, &values),
                                  .zero_nan_weights = match.zero_nan_weights};
     Values inputs = VALUES(queries, keys, values, bias);
     return rewrite_fuse(rewriter, node->outputs[0],
-                        emit_with(&rewriter->builder, inputs, "ScaledAttention", &attention));
+                        emit_with(builder, inputs, "ScaledAttention", &attention));
 }
 
 const Rule attention_rules[] = {

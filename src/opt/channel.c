@@ -2,7 +2,6 @@
 // node before it. This is how a batch normalisation disappears.
 #include "opt/product.h"
 
-#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -102,43 +101,61 @@ static bool fuse_bias(Rewriter *rewriter, Node *node) {
     return false;
 }
 
-// Multiplies in place, and tells whether everything stayed finite.
-static bool scale_floats(float *data, int64_t count, const double *factors, int64_t step) {
-    bool finite = true;
-    for (int64_t i = 0; i < count; i++) {
-        data[i] *= (float)factors[i * step];
-        finite &= fabsf(data[i]) <= FLT_MAX;
+// Each multiplies `count` weights, which may be unaligned, by factors that are `step` apart, and
+// tells whether the results are all finite.
+static bool scale_floats(const char *source, float *target, int64_t count, const float *factors,
+                         int64_t step) {
+    enum { LANES = 8 }; // Loops of a fixed length, for the compiler to vectorise.
+    float checks[LANES] = {0}, block[LANES];
+    int64_t done = 0;
+    for (; done + LANES <= count; done += LANES) {
+        memcpy(block, source + done * (int64_t)sizeof(float), sizeof block);
+        if (step)
+            for (int i = 0; i < LANES; i++) block[i] *= factors[done + i];
+        else
+            for (int i = 0; i < LANES; i++) block[i] *= factors[0];
+        for (int i = 0; i < LANES; i++) checks[i] += block[i] * 0; // NaN unless it is finite.
+        memcpy(target + done, block, sizeof block);
     }
-    return finite;
+    for (; done < count; done++) {
+        memcpy(block, source + done * (int64_t)sizeof(float), sizeof(float));
+        target[done] = block[0] * factors[done * step];
+        checks[0] += target[done] * 0;
+    }
+    for (int i = 1; i < LANES; i++) checks[0] += checks[i];
+    return checks[0] == 0;
 }
 
-static bool scale_halves(ElementType type, uint16_t *data, int64_t count, const double *factors,
-                         int64_t step) {
+static bool scale_halves(ElementType type, const char *source, uint16_t *target, int64_t count,
+                         const float *factors, int64_t step) {
+    memcpy(target, source, (size_t)count * sizeof(uint16_t));
     for (int64_t i = 0; i < count; i++) {
-        double scaled = small_float_decode(type, data[i]) * factors[i * step];
+        double scaled = small_float_decode(type, target[i]) * factors[i * step];
         if (!fit_in(type, &scaled, 1)) return false;
-        data[i] = small_float_encode(type, scaled, false);
+        target[i] = small_float_encode(type, scaled, false);
     }
     return true;
 }
 
 // A scaled copy of the weights, or NULL if that overflows. They are read where they lie.
-static Datum *scaled_weights(Rewriter *rewriter, const Linear *linear, const double *factors) {
+static Datum *scaled_weights(Rewriter *rewriter, const Linear *linear, const double *numbers) {
     const Tensor *source = &linear->node->inputs[PRODUCT_WEIGHTS]->constant->tensor;
     if (source->count == 0) return NULL;
     Datum *copy = datum_like(rewriter->scratch, source, NULL);
-    memcpy(copy->tensor.data, source->data, tensor_bytes(source));
+    float *factors = ARENA_ARRAY(rewriter->scratch, float, (size_t)linear->channels);
+    for (int64_t i = 0; i < linear->channels; i++) factors[i] = (float)numbers[i];
 
     // A run is the weights of one channel that lie together, or else one of every channel.
     int64_t inner = count_from(source, linear->weight_axis + 1), step = inner == 1;
     int64_t run = step ? linear->channels : inner;
     for (int64_t first = 0; first < source->count; first += run) {
-        const double *own = factors + first / inner % linear->channels;
-        bool finite =
-            source->type == SARD_FLOAT32
-                ? scale_floats((float *)copy->tensor.data + first, run, own, step)
-                : scale_halves(source->type, (uint16_t *)copy->tensor.data + first, run, own, step);
-        if (!finite) return NULL;
+        const char *from = (const char *)source->data + first * (int64_t)element_size(source->type);
+        const float *own = factors + first / inner % linear->channels;
+        void *to = copy->tensor.data;
+        if (source->type == SARD_FLOAT32
+                ? !scale_floats(from, (float *)to + first, run, own, step)
+                : !scale_halves(source->type, from, (uint16_t *)to + first, run, own, step))
+            return NULL;
     }
     return copy;
 }

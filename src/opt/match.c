@@ -2,6 +2,7 @@
 #include "opt/rule.h"
 
 #include "ops/movement.h"
+#include "ops/reduce.h"
 
 #include <math.h>
 
@@ -153,6 +154,21 @@ bool node_swaps_last_axes(const Node *node) {
 bool node_reshapes(const Node *node) {
     return node_is(node, "Reshape") || node_is(node, "Flatten") || node_is(node, "Squeeze") ||
            node_is(node, "Unsqueeze");
+}
+
+Shape reshape_as_written(const Node *reshape) {
+    Shape shape = reshape->outputs[0]->shape;
+    for (int i = 0; i < shape.rank; i++) {
+        Dim item = shape_element(&reshape->inputs[1]->shape, i);
+        if (!dim_is_integer(item) && dim_at_most(dim_integer(0), item)) shape.dims[i] = item;
+    }
+    return shape;
+}
+
+Value *reduced_data(const Node *node, uint32_t *axes) {
+    const Reduce *reduce = node_reduce(node);
+    return reduce && reduce->keepdims && node_reduce_axes(node, axes) && *axes ? node->inputs[0]
+                                                                               : NULL;
 }
 
 bool reshape_target(const Shape *from, const Shape *to, int64_t *target) {

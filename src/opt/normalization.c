@@ -1,8 +1,7 @@
-// Rules that recognise layer, RMS and group normalisation in their parts.
+// Rules that recognise layer, RMS and group normalisation, and softmax, in their parts.
 #include "opt/rule.h"
 
 #include "ops/normalization.h"
-#include "ops/reduce.h"
 
 #include <math.h>
 
@@ -19,9 +18,7 @@ typedef struct {
 
 // The data of a mean that keeps its axes and whose result has that many uses.
 static Value *match_mean(const Value *mean, size_t uses, uint32_t *axes) {
-    const Node *node = producer_of(mean, "ReduceMean");
-    if (!node || mean->use_count != uses || !node_reduce(node)->keepdims) return NULL;
-    return node_reduce_axes(node, axes) && *axes ? node->inputs[0] : NULL;
+    return mean->use_count == uses ? reduced_data(producer_of(mean, "ReduceMean"), axes) : NULL;
 }
 
 static bool set_axes(Match *match, uint32_t axes) {
@@ -239,10 +236,49 @@ static bool fuse_group_normalization(Rewriter *rewriter, Node *reshape) {
         emit_with(&rewriter->builder, VALUES(x, scale, bias), "GroupNormalization", &attributes));
 }
 
+// ---- Softmax ----
+
+// Matches sum(exp(x - max(x))) along one axis, and gives that difference and its exponential.
+static Value *match_exponential_sum(const Value *sum, const Value **shifted, const Value **powers,
+                                    int *axis) {
+    uint32_t sum_axes, max_axes;
+    *powers = reduced_data(sole_producer_of(sum, "ReduceSum"), &sum_axes);
+    const Node *exponential = function_of(*powers, FUNCTION_EXP);
+    const Node *shift = exponential ? function_of(exponential->inputs[0], FUNCTION_SUB) : NULL;
+    if (!shift ||
+        reduced_data(sole_producer_of(shift->inputs[1], "ReduceMax"), &max_axes) !=
+            shift->inputs[0] ||
+        max_axes != sum_axes || __builtin_popcount(sum_axes) != 1)
+        return NULL;
+    *shifted = shift->outputs[0];
+    *axis = __builtin_ctz(sum_axes);
+    return shift->inputs[0];
+}
+
+// powers / sum, or shifted - log(sum)
+static bool fuse_softmax(Rewriter *rewriter, Node *node) {
+    bool is_logarithm = node_is(node, "Sub");
+    const Value *sum = node->inputs[1], *shifted, *powers;
+    if (is_logarithm) {
+        const Node *logarithm = sole_function_of(sum, FUNCTION_LOG);
+        sum = logarithm ? logarithm->inputs[0] : NULL;
+    }
+    int axis;
+    Value *x = match_exponential_sum(sum, &shifted, &powers, &axis);
+    if (!x || node->inputs[0] != (is_logarithm ? shifted : powers) ||
+        shifted->use_count + powers->use_count != 3)
+        return false;
+    return rewrite_fuse(rewriter, node->outputs[0],
+                        emit(&rewriter->builder, VALUES(x), "%s axis=%d",
+                             is_logarithm ? "LogSoftmax" : "Softmax", axis));
+}
+
 const Rule normalization_rules[] = {
     {"fuse_normalization", STAGE_PATTERN, "Div", fuse_normalization},
     {"fuse_normalization", STAGE_PATTERN, "Mul", fuse_normalization},
     {"fuse_normalization", STAGE_PATTERN, "Add", fuse_distributed_normalization},
     {"fuse_group_normalization", STAGE_PATTERN, "Reshape", fuse_group_normalization},
+    {"fuse_softmax", STAGE_PATTERN, "Div", fuse_softmax},
+    {"fuse_softmax", STAGE_PATTERN, "Sub", fuse_softmax},
     {0},
 };

@@ -78,8 +78,12 @@ bool rewrite_fuse(Rewriter *rewriter, Value *old, Value *new) {
     // What is known downstream is known in terms of the old value's symbols.
     if (old->shape.rank != RANK_UNKNOWN) shape_copy_dims(&new->shape, &old->shape);
     Nodes gone = replace(rewriter, old, new);
-    for (size_t i = gone.count; new->producer && i-- > 0;)
-        add_history(rewriter->graph, new->producer, gone.items[i]);
+    Node *fused = new->producer;
+    if (node_is(fused, "Pointwise"))
+        for (size_t i = gone.count; i-- > 0;) add_history(rewriter->graph, fused, gone.items[i]);
+    else if (fused && gone.count)
+        fused->history =
+            arena_format(rewriter->graph->arena, "%s (%zu nodes)", fused->history, gone.count);
     return true;
 }
 
@@ -138,7 +142,9 @@ Value *emit_like(Rewriter *rewriter, const Node *node, Value *input) {
 }
 
 Value *emit_unary(Rewriter *rewriter, Value *input, Formula formula) {
-    return emit_with(&rewriter->builder, VALUES(input), "Unary", &formula);
+    Value *result = emit_with(&rewriter->builder, VALUES(input), "Unary", &formula);
+    if (result->producer) add_history(rewriter->graph, result->producer, result->producer);
+    return result;
 }
 
 Value *emit_transpose(Rewriter *rewriter, Value *input, const int *permutation) {

@@ -104,6 +104,13 @@ bool node_swaps_last_axes(const Node *node);
 // Whether the node only gives its input other dimensions: Reshape, Flatten, Squeeze or Unsqueeze.
 bool node_reshapes(const Node *node);
 
+// The shape of a Reshape's result as its target spells it. A zero in the target copies a dimension
+// instead, so this is certain only where no size is zero.
+Shape reshape_as_written(const Node *reshape);
+
+// The data of a reduction that keeps its axes, and a bit for each of them, of which there are some.
+Value *reduced_data(const Node *node, uint32_t *axes);
+
 // A constant target with which Reshape turns `from` into `to`, also when they are empty.
 bool reshape_target(const Shape *from, const Shape *to, int64_t *target);
 
@@ -113,7 +120,7 @@ bool reshape_target(const Shape *from, const Shape *to, int64_t *target);
 // Makes every use of `old` a use of `new`, which has the same numbers.
 bool rewrite_replace(Rewriter *rewriter, Value *old, Value *new);
 
-// The same for the result of a new node, whose history then lists the nodes that went.
+// The same for the result of a new node, whose history then counts the nodes that went.
 bool rewrite_fuse(Rewriter *rewriter, Value *old, Value *new);
 
 // The producer, already changed to do the work of its only consumer, takes that one's place.

@@ -3,7 +3,8 @@
 
 enum {
     MAX_SHARED_BYTES = 128, // Constants up to this size are compared.
-    MAX_CANDIDATES = 16,    // Of the nodes that differ in their attributes alone.
+    MAX_HOPS = 4,
+    MAX_CANDIDATES = 16, // Of the nodes that differ in their attributes alone.
 };
 
 // The count of a value whose elements are all known as dimensions, or else -1.
@@ -67,6 +68,37 @@ static bool share_shape_arithmetic(Rewriter *rewriter, Node *node) {
     return shared;
 }
 
+// The Shape node from which a few nodes, each reading its first input, lead to this one.
+static const Node *shape_behind(const Node *node) {
+    for (int hops = 0; hops < MAX_HOPS && node && node->input_count && node->inputs[0]; hops++) {
+        node = node->inputs[0]->producer;
+        if (node_is(node, "Shape")) return node;
+    }
+    return NULL;
+}
+
+// A run of sizes that is picked out of a shape is asked for directly.
+static bool shorten_shape_arithmetic(Rewriter *rewriter, Node *node) {
+    Value *value = node->output_count == 1 ? node->outputs[0] : NULL;
+    int count = (int)known_element_count(value);
+    if (count < 1 || value->shape.rank != 1 || value->shape.type != SARD_INT64 ||
+        node_is(node, "Shape"))
+        return false;
+    const Node *shape = shape_behind(node);
+    Value *source = shape ? shape->inputs[0] : NULL;
+    for (int start = 0; source && start + count <= source->shape.rank; start++) {
+        int same = 0;
+        while (same < count &&
+               dim_equal(value->shape.elements[same], source->shape.dims[start + same]))
+            same++;
+        if (same == count)
+            return rewrite_replace(rewriter, value,
+                                   emit(&rewriter->builder, VALUES(source), "Shape start=%d end=%d",
+                                        start, start + count));
+    }
+    return false;
+}
+
 static void share_small_constants(Rewriter *rewriter, Node *node) {
     for (int i = 0; i < node->input_count; i++) {
         Value *value = node->inputs[i];
@@ -120,6 +152,7 @@ static bool share_subexpressions(Rewriter *rewriter, Node *node) {
 const Rule sharing_rules[] = {
     {"fold_shape_arithmetic", STAGE_CLEAN, NULL, fold_shape_arithmetic},
     {"share_shape_arithmetic", STAGE_CLEAN, NULL, share_shape_arithmetic},
+    {"shorten_shape_arithmetic", STAGE_MERGE, NULL, shorten_shape_arithmetic},
     {"share_subexpressions", STAGE_CLEAN, NULL, share_subexpressions},
     {0},
 };

@@ -25,12 +25,12 @@ static bool remove_idle_view(Rewriter *rewriter, Node *node) {
            rewrite_replace(rewriter, output, input);
 }
 
-// Whether a Reshape's target is known to hold exactly its result's dimensions, with no -1.
-static bool target_is_literal(const Node *reshape) {
-    const Shape *target = &reshape->inputs[1]->shape, *result = &reshape->outputs[0]->shape;
-    for (int i = 0; i < result->rank; i++)
-        if (!dim_equal(shape_element(target, i), result->dims[i])) return false;
-    return result->rank != RANK_UNKNOWN;
+// Whether a Reshape's target is known to hold exactly those dimensions, and so no -1.
+static bool target_spells(const Node *reshape, const Shape *shape) {
+    if (shape->rank == RANK_UNKNOWN || reshape->outputs[0]->shape.rank != shape->rank) return false;
+    for (int i = 0; i < shape->rank; i++)
+        if (!dim_equal(shape_element(&reshape->inputs[1]->shape, i), shape->dims[i])) return false;
+    return true;
 }
 
 // With a constant target, the arithmetic that led to it is not needed.
@@ -68,7 +68,7 @@ static bool merge_reshapes(Rewriter *rewriter, Node *node) {
                                emit_reshape(rewriter, source, target, output->shape.rank));
     if (!node_is(node, "Reshape")) return false;
     if (reshapes_alike_from(node, &source->shape)) return rewrite_input(rewriter, node, 0, source);
-    return target_is_literal(node) &&
+    return target_spells(node, &output->shape) &&
            rewrite_replace(
                rewriter, output,
                emit(&rewriter->builder, VALUES(source, node->inputs[1]), "Reshape allowzero=1"));
@@ -85,21 +85,22 @@ static bool merge_transposes(Rewriter *rewriter, Node *node) {
                            moves ? emit_transpose(rewriter, input, permutation) : input);
 }
 
-// A batch of matrices is flattened, transposed and given its batch axes back.
+// A batch of matrices is flattened, transposed and given its batch axes back. Where the last target
+// lists the source's sizes, a zero among them gives the right shape or else fails.
 static bool transpose_without_reshapes(Rewriter *rewriter, Node *outer) {
     Node *transpose = outer->inputs[0]->producer;
-    if (!node_swaps_last_axes(transpose)) return false;
-    Value *flat = transpose->inputs[0], *output = outer->outputs[0];
-    if (!node_reshapes(flat->producer)) return false;
-    Value *source = flat->producer->inputs[0];
+    Node *inner = node_swaps_last_axes(transpose) ? transpose->inputs[0]->producer : NULL;
+    if (!node_reshapes(inner) || inner->inputs[0]->shape.rank < 2) return false;
+    Value *source = inner->inputs[0], *output = outer->outputs[0];
     Shape swapped = source->shape;
-    if (swapped.rank < 2) return false;
-    for (int back = 1; back <= 2; back++) {
-        if (!dim_equal(dim_from_end(&source->shape, back), dim_from_end(&flat->shape, back)))
-            return false;
+    for (int back = 1; back <= 2; back++)
         swapped.dims[swapped.rank - back] = dim_from_end(&source->shape, 3 - back);
-    }
-    return shape_same_dims(&swapped, &output->shape) &&
+
+    bool is_spelt = node_is(inner, "Reshape") && target_spells(outer, &swapped);
+    Shape flat = is_spelt ? reshape_as_written(inner) : inner->outputs[0]->shape;
+    for (int back = 1; back <= 2; back++)
+        if (!dim_equal(dim_from_end(&source->shape, back), dim_from_end(&flat, back))) return false;
+    return (is_spelt || shape_same_dims(&swapped, &output->shape)) &&
            rewrite_replace(rewriter, output, emit_swap_last_axes(rewriter, source));
 }
 
@@ -125,6 +126,31 @@ static bool gather_as_view(Rewriter *rewriter, Node *gather) {
     return rewrite_replace(rewriter, output, part);
 }
 
+// Element-wise work on expanded operands is done once, and its result expanded.
+static bool expand_last(Rewriter *rewriter, Node *node) {
+    const Formula *formula = node_formula(node);
+    if (!formula || node->outputs[0]->shape.elements) return false;
+    // An integer division may fail on elements that an empty result does not have.
+    if (formula->function >= FUNCTION_DIV && formula->function <= FUNCTION_POW &&
+        !type_in(node->outputs[0]->shape.type, TYPES_FLOAT))
+        return false;
+    Value *operands[3], *dims = NULL;
+    for (int i = 0; i < node->input_count; i++) {
+        const Node *expand = producer_of(node->inputs[i], "Expand");
+        double scalar;
+        operands[i] = expand ? expand->inputs[0] : node->inputs[i];
+        if (expand ? dims && dims != expand->inputs[1] : !constant_scalar(operands[i], &scalar))
+            return false;
+        if (producer_of(operands[i], "Expand")) return false; // No walk up a chain of them.
+        if (expand) dims = expand->inputs[1];
+    }
+    if (!dims) return false;
+    Builder *builder = &rewriter->builder;
+    Value *once = emit_with(builder, (Values){operands, node->input_count}, node->entry->name,
+                            node->attributes);
+    return rewrite_replace(rewriter, node->outputs[0], emit(builder, VALUES(once, dims), "Expand"));
+}
+
 const Rule view_rules[] = {
     {"remove_idle_view", STAGE_CLEAN, NULL, remove_idle_view},
     {"transpose_without_reshapes", STAGE_CLEAN, "Reshape", transpose_without_reshapes},
@@ -132,5 +158,6 @@ const Rule view_rules[] = {
     {"merge_reshapes", STAGE_MERGE, NULL, merge_reshapes},
     {"merge_transposes", STAGE_CLEAN, "Transpose", merge_transposes},
     {"gather_as_view", STAGE_CLEAN, "Gather", gather_as_view},
+    {"expand_last", STAGE_CLEAN, NULL, expand_last},
     {0},
 };

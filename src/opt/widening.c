@@ -77,7 +77,7 @@ static void widen_input(Rewriter *rewriter, Node *node, int index) {
     Value *narrow = node->inputs[index], *wide = twin_of(rewriter, narrow);
     if (!wide) wide = emit(&rewriter->builder, VALUES(narrow), "Cast to=float");
     rewrite_input(rewriter, node, index, wide);
-    if (narrow->constant) rewrite_fold(rewriter, wide->producer);
+    if (narrow->constant && wide->producer) rewrite_fold(rewriter, wide->producer);
     *twin_slot(rewriter, narrow) = node->inputs[index];
 }
 

@@ -29,7 +29,9 @@ static bool stands_for_itself(const Shape *input, int axis, Dim item, bool has_w
     if (dim_is_integer(factor) && factor.number > 0 && is_multiple(item, size)) return true;
     // A zero here means an empty input, which no longer fits once the copy has replaced the zero.
     // That overlooks an input that is empty along a second axis too.
-    return !has_wildcard && is_multiple(shape_count(input), item);
+    bool is_factor = is_multiple(shape_count(input), item);
+    for (int i = 0; i < input->rank; i++) is_factor |= dim_equal(input->dims[i], item);
+    return !has_wildcard && is_factor;
 }
 
 // The size of one axis that makes the counts equal. Sizes that both shapes have are cancelled

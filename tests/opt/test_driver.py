@@ -1,0 +1,116 @@
+"""What holds for the optimiser as a whole: its options, subgraphs, names, and very large graphs."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper
+from running import assert_answers, optimised_graph, plain_answers
+from sketch import Sketch, Term
+from support.graphs import open_session, run
+
+import sard
+
+
+def operators(graph):
+    return [node.op_type for node in graph.node if node.op_type != "Identity"]
+
+
+def dense_layer(g, x):
+    return (x @ g.weights(4, 4) + g.weights(4)).to("Relu")
+
+
+@pytest.mark.parametrize(
+    ("level", "expected"),
+    [
+        ("none", ["Neg", "MatMul", "Add", "Relu"]),
+        ("basic", ["MatMul", "Add", "Relu"]),
+        ("all", ["MatMul"]),
+    ],
+)
+def test_each_level_goes_further_and_all_drop_unused_nodes(level, expected, tmp_path):
+    g = Sketch(0)
+    x = g.input("n", 4)
+    x.to("Tanh").to("Exp")
+    g.expose((x @ g.weights(4, 4).to("Neg") + g.weights(4)).to("Relu"))
+    assert operators(optimised_graph(g.model(), tmp_path, optimization=level)) == expected
+
+
+def test_an_unknown_rule_is_refused_by_name():
+    g = Sketch(0)
+    g.expose(g.input(2).to("Neg"))
+    with pytest.raises(sard.InvalidArgument, match="'fuse_everything'"):
+        open_session(g.model(), disabled_rules="fuse_bias, fuse_everything")
+
+
+def test_an_optional_output_that_nothing_uses_is_dropped(tmp_path):
+    g = Sketch(0)
+    pooled, _ = g.input(1, 1, 4).to("MaxPool", kernel_shape=[2], outputs=2)
+    g.expose(pooled)
+    assert [name for name in optimised_graph(g.model(), tmp_path).node[0].output if name] == [
+        pooled.name
+    ]
+
+
+def test_a_fused_result_has_the_name_of_the_last_value_that_it_replaces(tmp_path):
+    g = Sketch(0)
+    hidden = dense_layer(g, g.input("n", 4))
+    g.expose(hidden.to("Softmax"))
+    assert optimised_graph(g.model(), tmp_path).node[0].output == [hidden.name]
+
+
+def test_a_loop_body_is_fused_with_what_folds_outside_it(tmp_path):
+    g = Sketch(0)
+    start, weights, unused = g.input("n", 4), g.weights(4, 4).to("Neg"), g.input(4).to("Exp")
+    outer, g.nodes = g.nodes, []
+    unused.to("Tanh")
+    state = (Term(g, "state") @ weights * 0.5 + g.weights(4)).to("Tanh")
+    inputs = [
+        helper.make_tensor_value_info("trip", TensorProto.INT64, []),
+        helper.make_tensor_value_info("go", TensorProto.BOOL, []),
+        helper.make_tensor_value_info("state", TensorProto.FLOAT, None),
+    ]
+    outputs = [onnx.ValueInfoProto(name=name) for name in ("go", state.name)]
+    body, g.nodes = helper.make_graph(g.nodes, "body", inputs, outputs), outer
+    g.expose(g.op("Loop", 3, None, start, body=body))
+
+    graph = optimised_graph(g.model(), tmp_path)
+    assert operators(graph) == ["Loop"]
+    assert operators(graph.node[0].attribute[0].g) == ["MatMul"]
+    assert_answers(g, plain_answers(g))
+
+
+@pytest.mark.parametrize("level", ["none", "all"])
+def test_half_floats_stay_wide_between_nodes(level):
+    g = Sketch(0, dtype=np.float16)
+    x = g.feed(np.array([[300, -400]], np.float16))
+    g.expose((x * x).transpose(1, 0).to("Sqrt"))
+    (found,) = run(g.model(), g.feeds, optimization=level)
+    assert found.dtype == np.float16
+    assert found.tolist() == [[300], [400]]
+
+
+def test_a_cast_to_half_floats_still_rounds():
+    g = Sketch(0, dtype=np.float16)
+    x = g.feed(np.array([2049, 1e6], np.float32))
+    g.expose((x.cast(np.float16) - 2048.0).cast(np.float32))
+    assert run(g.model(), g.feeds)[0].tolist() == [0, np.inf]
+
+
+LINKS = {
+    "element-wise": lambda g, x, first: x.to("Neg"),
+    "views": lambda g, x, first: x.transpose(1, 0),
+    "biases": lambda g, x, first: x + first,
+    "unused": lambda g, x, first: [x.to("Abs"), x][1],
+    "one_operand": lambda g, x, first: first.to("LeakyRelu", alpha=float(g.count)) - x,
+}
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_a_graph_of_very_many_nodes_loads(link):
+    g = Sketch(0, dtype=np.float32)
+    first = g.feed(np.ones((1, 1), np.float32))
+    x = first @ g.term([[2.0]])
+    while len(g.nodes) < 50_000:
+        x = LINKS[link](g, x, first)
+    g.expose(x)
+    assert_answers(g, plain_answers(g))
