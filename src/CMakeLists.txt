@@ -25,8 +25,8 @@ macro(add_instruction_set name)
 endmacro()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_instruction_set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
-  add_instruction_set(avx2 -mavx2 -mfma -mf16c)
+  add_instruction_set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c -mprfchw)
+  add_instruction_set(avx2 -mavx2 -mfma -mf16c -mprfchw)
 endif()
 add_instruction_set(portable)
 

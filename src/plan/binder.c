@@ -123,8 +123,9 @@ void binder_count_operations(Binder *binder, double operations) {
 
 void binder_finish(Binder *binder) {
     Plan *plan = binder->plan;
-    plan->workspace_size = regions_lay_out(binder->regions.items, binder->regions.count,
-                                           plan->steps.count, binder->scratch);
+    plan->workspace_size =
+        regions_lay_out(binder->regions.items, binder->regions.count, plan->steps.count,
+                        binder->backend->threads > 1, binder->scratch);
     for (size_t i = 0; i < binder->links.count; i++) {
         const Link *link = &binder->links.items[i];
         if (link->region->kind == REGION_WORKSPACE)

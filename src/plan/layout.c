@@ -9,9 +9,10 @@ typedef struct {
 } Hole;
 
 typedef struct {
-    Hole *holes; // In order, and never touching.
+    Hole *holes; // In order.
     size_t count;
     size_t top;
+    bool keeps_sizes; // A hole is never split or joined.
 } Heap;
 
 static size_t padded_size(const Region *region) {
@@ -27,7 +28,9 @@ static size_t take(Heap *heap, size_t size) {
     Hole *best = NULL;
     for (Hole *hole = heap->holes; hole < heap->holes + heap->count; hole++) {
         size_t room = hole->end - hole->start;
-        if (room >= size && (!best || room < best->end - best->start)) best = hole;
+        if (heap->keeps_sizes ? room == size
+                              : room >= size && (!best || room < best->end - best->start))
+            best = hole;
     }
     if (best) {
         size_t start = best->start;
@@ -35,7 +38,8 @@ static size_t take(Heap *heap, size_t size) {
         if (best->start == best->end) remove_hole(heap, best);
         return start;
     }
-    bool ends_in_hole = heap->count > 0 && heap->holes[heap->count - 1].end == heap->top;
+    bool ends_in_hole =
+        !heap->keeps_sizes && heap->count > 0 && heap->holes[heap->count - 1].end == heap->top;
     size_t start = ends_in_hole ? heap->holes[--heap->count].start : heap->top;
     heap->top = memory_size(start + size, 1);
     return start;
@@ -47,6 +51,7 @@ static void give_back(Heap *heap, size_t start, size_t size) {
     while (hole > heap->holes && hole[-1].start > start) hole--;
     memmove(hole + 1, hole, (size_t)(heap->holes + heap->count++ - hole) * sizeof(Hole));
     *hole = (Hole){start, start + size};
+    if (heap->keeps_sizes) return;
     if (hole + 1 < heap->holes + heap->count && hole[1].start == hole->end) {
         hole->end = hole[1].end;
         remove_hole(heap, hole + 1);
@@ -57,8 +62,10 @@ static void give_back(Heap *heap, size_t start, size_t size) {
     }
 }
 
-size_t regions_lay_out(Region *const *regions, size_t count, size_t step_count, Arena *scratch) {
-    Heap heap = {.holes = arena_reserve(scratch, count + 1, sizeof(Hole))};
+static size_t play(Region *const *regions, size_t count, size_t step_count, bool keep_sizes,
+                   Arena *scratch) {
+    Heap heap = {.holes = arena_reserve(scratch, count + 1, sizeof(Hole)),
+                 .keeps_sizes = keep_sizes};
     Region **finished_by = ARENA_ARRAY(scratch, Region *, step_count);
     int step = 0;
     for (size_t i = 0; i < count; i++) {
@@ -72,4 +79,14 @@ size_t regions_lay_out(Region *const *regions, size_t count, size_t step_count, 
         finished_by[region->last_step] = region;
     }
     return heap.top;
+}
+
+// Threads split tensors of one size in one way. If such tensors take turns in the same memory, each
+// line stays in one core's cache; otherwise every write must first take its line from another core,
+// which can double a run's time. That is worth some memory, up to about what the caches hold.
+size_t regions_lay_out(Region *const *regions, size_t count, size_t step_count, bool threaded,
+                       Arena *scratch) {
+    enum { CACHED_WORKSPACE = 32 << 20 };
+    size_t size = threaded ? play(regions, count, step_count, true, scratch) : SIZE_MAX;
+    return size <= CACHED_WORKSPACE ? size : play(regions, count, step_count, false, scratch);
 }

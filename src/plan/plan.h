@@ -75,7 +75,8 @@ Region *region_fixed(Arena *arena, const Datum *datum);
 
 // Gives each workspace region an offset, so that no two overlap while both are in use. The regions
 // come in the order of their first steps. Returns the workspace's size.
-size_t regions_lay_out(Region *const *regions, size_t count, size_t step_count, Arena *scratch);
+size_t regions_lay_out(Region *const *regions, size_t count, size_t step_count, bool threaded,
+                       Arena *scratch);
 
 // The back end that takes no node, so that reference kernels run them all.
 Backend *reference_backend_create(Arena *arena);

@@ -73,6 +73,19 @@ INLINE void finish(const Tile *tile, int rows, int vectors, Vector sums[TILE_ROW
         FOR_EACH_SUM(r, v) sums[r][v] = vector_min(vector_broadcast(high), sums[r][v]);
 }
 
+// Asks for the lines that the tile will write and add at its end, so that they arrive meanwhile.
+INLINE void fetch_ending(const Tile *tile, const float *output, int rows, int vectors) {
+    const GemmBlock *block = tile->block;
+    FOR_EACH_SUM(r, v)
+    if (v * LANES % PANEL == 0)
+        __builtin_prefetch(output + r * block->output_stride + v * LANES, 1, 3);
+    if (!block->epilogue || !block->epilogue->residual) return;
+    int64_t stride = block->epilogue->residual_stride;
+    const float *residual = block->epilogue->residual + tile->row * stride + tile->column;
+    FOR_EACH_SUM(r, v)
+    if (v * LANES % PANEL == 0) __builtin_prefetch(residual + r * stride + v * LANES, 0, 3);
+}
+
 INLINE void multiply_tile(const Tile *tile, int rows, int vectors) {
     const GemmBlock *block = tile->block;
     const int64_t stride = block->output_stride, last_count = tile->last_count;
@@ -81,6 +94,7 @@ INLINE void multiply_tile(const Tile *tile, int rows, int vectors) {
     if (block->resume)
         FOR_EACH_SUM(r, v) sums[r][v] = load_part(output + r * stride, v, vectors, last_count);
     else FOR_EACH_SUM(r, v) sums[r][v] = vector_zero();
+    fetch_ending(tile, output, rows, vectors);
     accumulate(tile, rows, vectors, sums);
     if (block->epilogue) finish(tile, rows, vectors, sums);
     FOR_EACH_SUM(r, v) {
