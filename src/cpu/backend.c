@@ -28,16 +28,33 @@ static const CpuOperator *choose(const Node *node) {
     return NULL;
 }
 
-static Status compile(Backend *backend, Graph *graph, Error *error) {
-    for (Node *node = graph->first; node; node = node->next) {
-        const CpuOperator *row = node->backend ? NULL : choose(node);
-        if (!row) continue;
-        node->backend = backend;
-        node->kernel = &row->kernel;
-        if (row->prepare && row->prepare((Cpu *)backend, graph, node, error))
-            return node_blame(node, error);
-    }
+// An engine file may hold a packed weight only where a kernel has asked for one.
+static Status refuse_stray_packing(const Node *node, uint64_t asked, Error *error) {
+    for (int i = 0; i < node->input_count; i++, asked >>= 1)
+        if (node->inputs[i] && node->inputs[i]->packed && !node->inputs[i]->constant &&
+            !(asked & 1))
+            return error_set(error, SARD_INVALID_FILE,
+                             "'%s' is stored as '%s', but it is needed in plain form",
+                             node->inputs[i]->name, node->inputs[i]->packing);
     return SARD_OK;
+}
+
+static Status take_node(Cpu *cpu, Graph *graph, Node *node, Error *error) {
+    const CpuOperator *row = choose(node);
+    cpu->packed_inputs = 0;
+    if (row) {
+        node->backend = &cpu->backend;
+        node->kernel = &row->kernel;
+        if (row->prepare) TRY(row->prepare(cpu, graph, node, error));
+    }
+    return refuse_stray_packing(node, cpu->packed_inputs, error);
+}
+
+static Status compile(Backend *backend, Graph *graph, Error *error) {
+    for (Node *node = graph->first; node; node = node->next)
+        if (!node->backend && take_node((Cpu *)backend, graph, node, error))
+            return node_blame(node, error);
+    return refuse_stray_packing(&graph->sink, 0, error);
 }
 
 Status cpu_backend_create(Arena *arena, const CpuOptions *options, Backend **backend,

@@ -34,7 +34,7 @@ static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
         weights.dims[0] % groups != 0)
         return SARD_OK;
     Label name = {""};
-    label_append(&name, "filter panels in %" PRId64 " groups", groups);
+    label_append(&name, PACKING_FILTERS "%" PRId64 " groups", groups);
     size_t size = panels_size(count_from(&weights, 1), weights.dims[0] / groups);
     Packing packing = {name.text, memory_size(size, (size_t)groups), fill_panels};
     return cpu_pack(cpu, graph, node, CONV_WEIGHTS, &packing, error);

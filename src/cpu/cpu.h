@@ -11,6 +11,9 @@ typedef struct {
 // The back end lives in the arena.
 Status cpu_backend_create(Arena *arena, const CpuOptions *options, Backend **backend, Error *error);
 
+// Makes the packed weights of a saved engine plain again, in its subgraphs too.
+Status cpu_unpack(const Graph *graph, Error *error);
+
 // The instruction sets that this machine has, best first; NULL beyond the last.
 const char *cpu_instruction_set(int index);
 

@@ -41,7 +41,7 @@ static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
         return SARD_OK;
     const Dim *dims = weight->shape.dims;
     Packing packing = {
-        matmul->transpose_b ? "panels of the transpose" : "panels",
+        matmul->transpose_b ? PACKING_TRANSPOSE : PACKING_PANELS,
         panels_size(dims[matmul->transpose_b].number, dims[!matmul->transpose_b].number),
         fill_panels};
     return cpu_pack(cpu, graph, node, MATMUL_B, &packing, error);

@@ -77,6 +77,7 @@ static Status check_stored(const Value *weight, const Packing *packing, Error *e
 Status cpu_pack(Cpu *cpu, Graph *graph, Node *node, int input, const Packing *packing,
                 Error *error) {
     Value *weight = node->inputs[input];
+    cpu->packed_inputs |= (uint64_t)1 << input;
     if (weight->packed && !weight->constant) return check_stored(weight, packing, error);
     Shared *shared = find_shared(cpu, weight, packing->name);
     if (!shared->packed) {

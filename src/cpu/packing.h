@@ -4,6 +4,12 @@
 
 #include "cpu/backend.h"
 
+// The layouts' names, which engine files hold. unpacking.c reverses each of them.
+#define PACKING_PANELS "panels"
+#define PACKING_TRANSPOSE "panels of the transpose"
+#define PACKING_FILTERS "filter panels in " // Then the number of groups.
+#define PACKING_TAPS "taps"
+
 typedef struct {
     const char *name; // Says all that the layout depends on, apart from the weight itself.
     size_t size;      // In bytes.

@@ -74,7 +74,7 @@ Value *scope_share_constant(const Scope *scope, const Value *constant) {
     return value;
 }
 
-// An engine's constant in a back end's layout, which may have its plain form too.
+// An engine's constant in a back end's layout.
 static Status define_packed(Scope *scope, TensorProto *proto) {
     Reader *reader = scope->reader;
     Value model = {.name = scope_name(scope, proto->name),
@@ -84,10 +84,6 @@ static Status define_packed(Scope *scope, TensorProto *proto) {
     shape_from_tensor(&model.shape, &tensor);
     TRY(tensor_read(reader, proto->packed, &model.packed));
     datum_data(model.packed);
-    if (message_has(&proto->message, TENSOR_RAW_DATA) || proto->data_location) {
-        TRY(tensor_read(reader, proto, &model.constant));
-        model.shape.data = datum_data(model.constant);
-    }
     return scope_define(scope, proto->name, scope_share_constant(scope, &model));
 }
 

@@ -23,8 +23,9 @@ static const char *take_name(Writer *writer, const char *wish) {
 }
 
 static const char *write_constant(Writer *writer, const Value *value) {
-    const Datum *data[] = {value->constant, writer->is_engine ? value->packed : NULL};
-    void **slot = map_insert(writer->arena, &writer->constants, (const void *)data, sizeof data);
+    const Datum *datum = value->constant ? value->constant : value->packed;
+    void **slot =
+        map_insert(writer->arena, &writer->constants, (const void *)&datum, sizeof(Datum *));
     if (*slot) return *slot;
     const char *name = take_name(writer, value->name);
     *slot = (void *)name;
@@ -32,7 +33,7 @@ static const char *write_constant(Writer *writer, const Value *value) {
     shape_to_tensor(&value->shape, &tensor);
     if (value->constant) tensor.data = value->constant->tensor.data;
     TensorProto *proto = write_tensor(writer, name, &tensor);
-    if (data[1]) proto->packed = write_tensor(writer, value->packing, &data[1]->tensor);
+    if (!value->constant) proto->packed = write_tensor(writer, value->packing, &datum->tensor);
     LIST_PUSH(writer->arena, &writer->initializers, *proto);
     return name;
 }

@@ -12,7 +12,7 @@ typedef struct {
     Arena *arena;
     Error *error;
     const Model *model;
-    bool is_engine; // Then packed constants are kept, and nothing need be standard ONNX.
+    bool is_engine; // Then nothing need be standard ONNX.
 
     ModelProto proto;
     LIST(OpsetProto) opsets;

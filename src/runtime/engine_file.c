@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/map.h"
+#include "cpu/cpu.h"
 #include "runtime/api.h"
 
 #include <inttypes.h>
@@ -54,10 +55,11 @@ Status engine_file_adopt(const Loading *loading, Error *error) {
                     "answers may differ in rounding",
                     fact->key, saved, fact->value);
     }
+    if (options->device.kind != SARD_CPU || options->kernels != KERNELS_TUNED)
+        return cpu_unpack(model->graph, error);
+    if (text_equal(saved_fact(&model->info, "device"), "cpu")) return SARD_OK;
     // One that was saved for a GPU may still compute in 16 bits.
-    if (options->device.kind != SARD_CPU || options->kernels != KERNELS_TUNED ||
-        text_equal(saved_fact(&model->info, "device"), "cpu"))
-        return SARD_OK;
+    TRY(cpu_unpack(model->graph, error));
     return graph_optimize(model->graph, &(OptimizeOptions){.widen_halves = true}, error);
 }
 
@@ -91,7 +93,8 @@ static Status write_output(const Loading *loading, Error *error) {
     bool is_source = existing && original && text_equal(existing, original);
     // One set of options may serve the run that saves an engine and the runs that load it.
     bool is_saved = loading->engine->model.info.engine_facts && !loading->is_cached;
-    if (is_saved && !saving->is_sole_aim && (is_source || !saving->path || (!model && existing)))
+    if (is_saved && !saving->is_sole_aim &&
+        (is_source || !path || path != saving->path || (!model && existing)))
         return SARD_OK;
     REQUIRE_ARGUMENT(path, error,
                      "a model given as bytes needs the option ep.context_file_path, to say where "

@@ -1,0 +1,117 @@
+"""A graph that is written, as a model or as an engine, reads back as it was."""
+
+import warnings
+
+import numpy as np
+import onnx
+import pytest
+from onnx.backend.test.loader import load_model_tests
+from support.graphs import (
+    assert_close,
+    build,
+    f32,
+    i64,
+    noise,
+    op,
+    open_session,
+    run_onnxruntime,
+    subgraph,
+)
+
+import sard
+
+
+def distinct_cases():
+    """One of the backend suite's cases for each operator and set of attributes that it is given."""
+    with warnings.catch_warnings(action="ignore"):  # Making the cases overflows on purpose.
+        cases = load_model_tests(kind="node")
+    distinct = {}
+    for case in cases:
+        node, *others = case.model.graph.node
+        if not others and node.op_type != "ImageDecoder":
+            settings = [(a.name, a.s, a.i != 0) for a in node.attribute]
+            distinct.setdefault((node.op_type, len(node.input), len(node.output), *settings), case)
+    return list(distinct.values())
+
+
+RANDOM = ("bernoulli", "random", "training_dropout")
+
+
+def as_feed(value):
+    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+
+def with_constants(case):
+    """The model with all tensors but the first as weights, which back ends may pack."""
+    model, feeds = onnx.ModelProto(), {}
+    model.CopyFrom(case.model)
+    del model.graph.input[:]
+    for port, value in zip(case.model.graph.input, case.data_sets[0][0], strict=True):
+        feed = as_feed(value)
+        if feeds and port.type.HasField("tensor_type"):
+            model.graph.initializer.append(
+                onnx.numpy_helper.from_array(np.asarray(feed), port.name)
+            )
+        else:
+            model.graph.input.append(port)
+            feeds[port.name] = feed
+    return model, feeds
+
+
+@pytest.mark.parametrize("case", distinct_cases(), ids=lambda case: case.name)
+def test_every_operator_reads_back_with_the_same_answer(case, tmp_path):
+    model, feeds = with_constants(case)
+    written = {"optimized_model_path": "model.onnx", "ep.context_file_path": "engine.sard"}
+    paths = {key: tmp_path / name for key, name in written.items()}
+    expected = open_session(model, **paths, **{"ep.context_enable": 1}).run(None, feeds)
+    unchanged = sard.SessionOptions()
+    unchanged.graph_optimization_level = sard.GraphOptimizationLevel.ORT_DISABLE_ALL
+    for path in paths.values():
+        outputs = sard.InferenceSession(path, unchanged).run(None, feeds)
+        if not any(word in case.name for word in RANDOM):
+            assert_close(outputs, expected, rtol=0, atol=0, where=path.name)
+
+
+def awkward_model():
+    """Outputs that are inputs, constants or each other, and scopes that repeat names."""
+    inner = subgraph([op("Mul", "s w", "t"), op("Add", "t sum", "u")], "i go s", "go u s x")
+    nodes = [
+        op("Add", "x offset", "sum"),
+        op("Identity", "sum", "twin"),
+        op("Neg", "w", "folded"),
+        op("Loop", "n _ x", "last before copies", body=inner),
+        op("Relu", "last", "t"),
+    ]
+    feeds = {"x": noise(300), "n": i64(2), "offset": f32(5)}
+    outputs = ["x", "sum", "twin", "folded", "t", "before", "copies"]
+    model = build(nodes, feeds, outputs, {"w": noise(300, seed=1), "offset": f32(5)}, opset=17)
+    model.model_version = 0
+    onnx.helper.set_model_props(model, {"labels": "cat,dog"})
+    return model, {"x": feeds["x"], "n": feeds["n"]}
+
+
+def test_a_model_that_is_only_cleaned_up_is_valid_for_other_runtimes(tmp_path):
+    model, feeds = awkward_model()
+    session = open_session(model, optimization="basic", optimized_model_path=tmp_path / "a.onnx")
+    written = onnx.load(tmp_path / "a.onnx")
+    onnx.checker.check_model(written, full_check=True)
+    assert_close(run_onnxruntime(written, feeds), session.run(None, feeds))
+
+
+@pytest.mark.parametrize("name", ["engine.sard", "engine.onnx"])
+def test_an_engine_keeps_the_models_ports_defaults_and_metadata(tmp_path, name):
+    model, feeds = awkward_model()
+    original = open_session(model)
+    sard.ModelCompiler(sard.SessionOptions(), model.SerializeToString()).compile_to_file(
+        tmp_path / name
+    )
+    saved = sard.InferenceSession(tmp_path / name)
+    for ports in ("get_inputs", "get_outputs", "get_overridable_initializers"):
+        got, want = (
+            [(p.name, p.type, p.shape) for p in getattr(s, ports)()] for s in (saved, original)
+        )
+        assert got == want
+    assert saved.get_modelmeta().custom_metadata_map == {"labels": "cat,dog"}
+    assert saved.get_modelmeta().version == 0
+    for given in (feeds, feeds | {"offset": f32(-1)}):
+        assert_close(saved.run(None, given), original.run(None, given), rtol=0, atol=0)
