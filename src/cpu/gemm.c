@@ -69,7 +69,8 @@ void gemm_plan(Gemm *gemm, const Cpu *cpu, Binder *binder) {
     choose_depth(gemm, room);
     choose_blocks(gemm, room, divide_up(tasks, gemm->batches));
 
-    size_t panels = gemm->packed ? 0 : (size_t)(gemm->block_depth * gemm->block_columns);
+    size_t panels =
+        gemm->packed ? 0 : (size_t)(gemm->block_segments * gemm->block_depth * gemm->block_columns);
     binder_need_scratch(binder, table_size(gemm) + panels * sizeof(float));
     binder_count_operations(binder, 2 * work);
 }
