@@ -45,8 +45,8 @@ Label list_text(const DimList *list) {
 
 Status axes_from_list(const DimList *list, int rank, Axes *axes, Error *error) {
     *axes = (Axes){.count = list->count, .is_known = list->count != COUNT_UNKNOWN};
-    REQUIRE(list->count <= rank, error, "the axes are %s, too many for a tensor of rank %d",
-            list_text(list).text, rank);
+    REQUIRE(list->count <= rank, error, "%d axes are too many for a tensor of rank %d", list->count,
+            rank);
     for (int i = 0; i < list->count; i++) {
         Dim item = list->items[i];
         axes->is_known &= dim_is_integer(item);

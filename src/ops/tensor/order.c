@@ -14,16 +14,20 @@ static uint64_t real_key(uint64_t bits) {
     double number;
     memcpy(&number, &bits, sizeof number);
     if (isnan(number)) return KEY_NAN;
-    return number < 0 ? ~bits : bits | SIGN_BIT;
+    return bits ^
+           (-(uint64_t)(number < 0) | (~bits & SIGN_BIT)); // Signs are too erratic to branch on.
+}
+
+static void find_keys(const Tensor *tensor, int64_t first, int64_t count, uint64_t *keys) {
+    ElementType wide = element_infos[tensor->type].wide;
+    elements_convert(tensor->type, element_at(tensor, first), wide, keys, (size_t)count);
+    for (int64_t i = 0; i < count && wide != SARD_UINT64; i++)
+        keys[i] = wide == SARD_INT64 ? keys[i] ^ SIGN_BIT : real_key(keys[i]);
 }
 
 uint64_t *order_keys(const Tensor *tensor, Arena *scratch) {
-    size_t count = (size_t)tensor->count;
-    ElementType wide = element_infos[tensor->type].wide;
-    uint64_t *keys = arena_reserve(scratch, count, sizeof *keys);
-    elements_convert(tensor->type, tensor->data, wide, keys, count);
-    for (size_t i = 0; i < count && wide != SARD_UINT64; i++)
-        keys[i] = wide == SARD_INT64 ? keys[i] ^ SIGN_BIT : real_key(keys[i]);
+    uint64_t *keys = arena_reserve(scratch, (size_t)tensor->count, sizeof *keys);
+    if (tensor->count > 0) find_keys(tensor, 0, tensor->count, keys);
     return keys;
 }
 
@@ -50,30 +54,40 @@ static Status arg_shape(const ShapeCall *call, Error *error) {
     return SARD_OK;
 }
 
-static int64_t find_extreme(const ArgExtreme *arg, bool has_nan, const uint64_t *keys,
-                            const Lines *lines) {
-    uint64_t best = 0;
-    int64_t found = 0;
-    for (int64_t i = 0; i < lines->length; i++) {
-        uint64_t key = keys[i * lines->stride];
-        if (!arg->largest && !(has_nan && key == KEY_NAN)) key = ~key;
-        if (key < best || (key == best && !arg->select_last_index)) continue;
-        best = key;
-        found = i;
+enum { KEY_BLOCK = 256 };
+
+// Searches some neighbouring lines together, so that memory is read in its own order.
+static void search_lines(const ArgExtreme *arg, const Tensor *data, const Lines *lines,
+                         int64_t start, int64_t width, int64_t *found) {
+    uint64_t keys[KEY_BLOCK], best[KEY_BLOCK];
+    memset(best, 0, (size_t)width * sizeof *best);
+    memset(found, 0, (size_t)width * sizeof *found);
+    bool has_nan = type_in(data->type, TYPES_FLOAT);
+    int64_t most_steps = width == lines->stride ? KEY_BLOCK / width : 1;
+    for (int64_t step = 0; step < lines->length;) {
+        int64_t end = minimum(step + most_steps, lines->length);
+        find_keys(data, start + step * lines->stride, (end - step) * width, keys);
+        for (const uint64_t *row = keys; step < end; step++, row += width)
+            for (int64_t i = 0; i < width; i++) {
+                uint64_t key = arg->largest || (has_nan && row[i] == KEY_NAN) ? row[i] : ~row[i];
+                if (key < best[i] || (key == best[i] && !arg->select_last_index)) continue;
+                best[i] = key;
+                found[i] = step;
+            }
     }
-    return found;
+}
+
+static void find_extremes(const ArgExtreme *arg, const Tensor *data, int64_t *found) {
+    Lines lines = lines_along(data, arg->axis);
+    for (int64_t line = 0, width; line < lines.count; line += width) {
+        width = minimum(KEY_BLOCK, lines.stride - line % lines.stride);
+        search_lines(arg, data, &lines, line_start(&lines, line), width, found + line);
+    }
 }
 
 static Status arg_reference(const RunCall *call, Error *error) {
     (void)error;
-    const ArgExtreme *arg = call->attributes;
-    const Tensor *data = &call->inputs[0];
-    const uint64_t *keys = order_keys(data, call->scratch);
-    int64_t *indices = call->outputs[0].data;
-    Lines lines = lines_along(data, arg->axis);
-    for (int64_t line = 0; line < lines.count; line++)
-        indices[line] = find_extreme(arg, type_in(data->type, TYPES_FLOAT),
-                                     keys + line_start(&lines, line), &lines);
+    find_extremes(call->attributes, &call->inputs[0], call->outputs[0].data);
     return SARD_OK;
 }
 
@@ -91,13 +105,13 @@ static Status hardmax_reference(const RunCall *call, Error *error) {
     (void)error;
     const ArgExtreme *arg = call->attributes;
     const Tensor *output = &call->outputs[0];
-    const uint64_t *keys = order_keys(&call->inputs[0], call->scratch);
     Lines lines = lines_along(output, arg->axis);
+    int64_t *found = ARENA_ARRAY(call->scratch, int64_t, (size_t)lines.count);
+    find_extremes(arg, &call->inputs[0], found);
     elements_fill(output, 0, output->count, NULL);
     for (int64_t line = 0; line < lines.count; line++) {
-        int64_t start = line_start(&lines, line);
-        int64_t found = start + find_extreme(arg, true, keys + start, &lines) * lines.stride;
-        elements_convert(SARD_FLOAT64, &(double){1}, output->type, element_at(output, found), 1);
+        void *element = element_at(output, line_start(&lines, line) + found[line] * lines.stride);
+        elements_convert(SARD_FLOAT64, &(double){1}, output->type, element, 1);
     }
     return SARD_OK;
 }

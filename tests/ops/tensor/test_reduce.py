@@ -93,6 +93,13 @@ def test_nan_is_the_extreme_wherever_it_stands(position):
     check_op("TopK", [x, i64([1])], (f32([-np.inf]), i64([6])), largest=0)
 
 
+@pytest.mark.parametrize("axis", range(3))
+def test_extremes_are_found_along_long_and_wide_axes(axis):
+    for x in (noise(3, 300, 7), noise(2, 5, 600), np.round(noise(270, 2, 1))):
+        check_op("ArgMax", [x], x.argmax(axis), axis=axis, keepdims=0)
+        check_op("ArgMin", [x], x.argmin(axis), axis=axis, keepdims=0)
+
+
 def test_ties_go_to_the_first_unless_the_last_is_asked_for():
     x = f32([0, -0.0, 0])
     for name in ("ArgMax", "ArgMin"):
