@@ -1,7 +1,7 @@
 // Convolution as a matrix product over a channels-last image. A row is an output pixel, and its
 // segments are the input pixels under the window, which are read where they lie.
-#include "cpu/gemm.h"
-#include "cpu/image.h"
+#include "cpu/convolution.h"
+
 #include "cpu/packing.h"
 
 #include <inttypes.h>
@@ -25,7 +25,7 @@ static void fill_panels(const Cpu *cpu, const Node *node, const Value *weights, 
     }
 }
 
-static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
+static Status pack_filters(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     const Value *value = node->inputs[CONV_WEIGHTS];
     int64_t groups = ((const Conv *)node->attributes)->group;
     Tensor weights;
@@ -38,6 +38,12 @@ static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     size_t size = panels_size(count_from(&weights, 1), weights.dims[0] / groups);
     Packing packing = {name.text, memory_size(size, (size_t)groups), fill_panels};
     return cpu_pack(cpu, graph, node, CONV_WEIGHTS, &packing, error);
+}
+
+static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
+    TRY(pack_filters(cpu, graph, node, error));
+    separable_offer_projection(node);
+    return SARD_OK;
 }
 
 // ---- Finding the pixels under the window ----
@@ -113,15 +119,6 @@ static void join_last_taps(Binder *binder, Image *image) {
         (WindowAxis){image->input.tensor.dims[last], across->output, 1, across->stride, 1, 0, 0};
 }
 
-static bool is_pointwise(const Image *image) {
-    for (int i = 0; i < image->spatial; i++) {
-        const WindowAxis *axis = &image->axes[i];
-        if (axis->kernel > 1 || axis->stride > 1 || axis->pad_before || axis->pad_after)
-            return false;
-    }
-    return true;
-}
-
 static const Geometry *geometry_of(Binder *binder, const Image *image, int64_t depth) {
     Geometry *geometry = ARENA_NEW(binder_arena(binder), Geometry);
     geometry->spatial = image->spatial;
@@ -143,7 +140,7 @@ static const Tensor *group_starts(Binder *binder, int64_t groups, int64_t stride
 
 // Arranges the input, and describes the product's left-hand side.
 static void bind_left(Binder *binder, Image *image, const Order *order, Gemm *gemm) {
-    if (is_pointwise(image)) {
+    if (image_is_pointwise(image)) {
         image->input = arrange_rows(binder, &image->input, order, 1, &gemm->left_stride);
         return;
     }
@@ -159,12 +156,11 @@ static void bind_left(Binder *binder, Image *image, const Order *order, Gemm *ge
     gemm->geometry = geometry_of(binder, image, gemm->depth);
 }
 
-static Status bind(const BindCall *call, Error *error) {
-    (void)error;
+ConvProduct conv_product(const BindCall *call, const Operand *input) {
     const Conv *conv = call->attributes;
     Binder *binder = call->binder;
     Operand weights = call->inputs[CONV_WEIGHTS];
-    Image image = image_resolve(call, &conv->window, &weights.tensor);
+    Image image = image_resolve(input, &conv->window, &weights.tensor);
     Order order = order_channels_last(image.result.rank);
     int64_t filters = weights.tensor.dims[0], depth = count_from(&weights.tensor, 1);
     Gemm gemm = {.batches = conv->group,
@@ -182,13 +178,26 @@ static Status bind(const BindCall *call, Error *error) {
     gemm.right_batches =
         group_starts(binder, conv->group, depth * round_up(gemm.columns, gemm.packed ? PANEL : 1));
     if (!gemm.packed) weights = binder_arrange(binder, &weights, order.axes);
-    bind_left(binder, &image, &order, &gemm);
-    Ending ending = ending_begin(call, &image.result, &order, &conv->activation);
+    if (!input->deferred) bind_left(binder, &image, &order, &gemm);
+    return (ConvProduct){gemm, image, weights};
+}
 
-    Gemm *step = BINDER_STEP(binder, gemm.find_rows ? "gemm over windows" : "gemm", gemm_run, Gemm);
-    *step = gemm;
-    binder_link(binder, (void *)&step->left, &image.input);
-    binder_link(binder, (void *)&step->right, &weights);
+static Status bind(const BindCall *call, Error *error) {
+    const Conv *conv = call->attributes;
+    Binder *binder = call->binder;
+    Operand input = call->inputs[CONV_INPUT];
+    if (input.deferred && separable_pays(input.deferred, call))
+        return separable_bind(input.deferred, call, error);
+    TRY(binder_realize(binder, &input, error));
+    ConvProduct product = conv_product(call, &input);
+    Order order = order_channels_last(input.tensor.rank);
+    Ending ending = ending_begin(call, &product.image.result, &order, &conv->activation);
+
+    Gemm *step =
+        BINDER_STEP(binder, product.gemm.find_rows ? "gemm over windows" : "gemm", gemm_run, Gemm);
+    *step = product.gemm;
+    binder_link(binder, (void *)&step->left, &product.image.input);
+    binder_link(binder, (void *)&step->right, &product.weights);
     gemm_plan(step, cpu_of(call), binder);
     ending_finish(call, &ending, &conv->activation, &step->epilogue, &step->output);
     return SARD_OK;

@@ -1,10 +1,9 @@
 // Depthwise convolution: one filter for each channel.
-#include "cpu/gemm.h"
-#include "cpu/image.h"
+#include "cpu/convolution.h"
 #include "cpu/packing.h"
 
 typedef struct {
-    const SlidingKernels *kernels;
+    const Kernels *kernels;
     ImageRows rows;
     const float *weights;
     Epilogue epilogue;
@@ -31,7 +30,17 @@ static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     Tensor weights;
     shape_to_tensor(&node->inputs[CONV_WEIGHTS]->shape, &weights);
     Packing packing = {PACKING_TAPS, panels_size(count_from(&weights, 2), weights.dims[0]), fill_taps};
-    return cpu_pack(cpu, graph, node, CONV_WEIGHTS, &packing, error);
+    TRY(cpu_pack(cpu, graph, node, CONV_WEIGHTS, &packing, error));
+    separable_offer_depthwise(node);
+    return SARD_OK;
+}
+
+void depthwise_row(const Kernels *kernels, const SlidingRow *row, int64_t index, TapRange taps,
+                   const float *weights, Epilogue epilogue) {
+    if (epilogue.residual)
+        epilogue.residual += index * row->across.output * epilogue.residual_stride;
+    int64_t skipped = taps.first * row->across.kernel * round_up(row->channels, PANEL);
+    kernels->sliding->depthwise(row, weights + skipped, &epilogue);
 }
 
 static void convolve_rows(const void *arguments, Share share) {
@@ -39,11 +48,7 @@ static void convolve_rows(const void *arguments, Share share) {
     for (int64_t index = share.first; index < share.end; index++) {
         TapRange taps;
         SlidingRow row = image_row(&step->rows, index, &taps);
-        Epilogue epilogue = step->epilogue;
-        if (epilogue.residual)
-            epilogue.residual += index * row.across.output * epilogue.residual_stride;
-        int64_t skipped = taps.first * row.across.kernel * round_up(row.channels, PANEL);
-        step->kernels->depthwise(&row, step->weights + skipped, &epilogue);
+        depthwise_row(step->kernels, &row, index, taps, step->weights, step->epilogue);
     }
 }
 
@@ -55,16 +60,18 @@ static Status run(const void *arguments, const StepContext *context, Error *erro
 }
 
 static Status bind(const BindCall *call, Error *error) {
-    (void)error;
+    Operand input = call->inputs[CONV_INPUT];
+    if (input.deferred && separable_pays(call, NULL)) return separable_bind(call, NULL, error);
+    TRY(binder_realize(call->binder, &input, error));
     const Conv *conv = call->attributes;
     const Operand *weights = &call->inputs[CONV_WEIGHTS];
-    Image image = image_resolve(call, &conv->window, &weights->tensor);
+    Image image = image_resolve(&input, &conv->window, &weights->tensor);
     Order order = order_channels_last(image.result.rank);
     image.input = arrange_dense_axis(call->binder, &image.input, 1);
     Ending ending = ending_begin(call, &image.result, &order, &conv->activation);
 
     Depthwise *step = BINDER_STEP(call->binder, "depthwise", run, Depthwise);
-    step->kernels = cpu_of(call)->kernels->sliding;
+    step->kernels = cpu_of(call)->kernels;
     image_rows_describe(&step->rows, &image);
     binder_link(call->binder, (void *)&step->rows.input, &image.input);
     binder_link(call->binder, (void *)&step->weights, weights);

@@ -6,6 +6,7 @@
 // Neural networks.
 FAMILY(matmul)
 FAMILY(depthwise)
+FAMILY(winograd)
 FAMILY(convolution)
 FAMILY(attention)
 FAMILY(normalization)

@@ -5,6 +5,7 @@ enum {
     BLOCK_ROWS = 6,
     LEAST_TASK = 1 << 16, // Multiplications. A smaller task costs more to hand over than to do.
     TASKS_PER_THREAD = 6, // So that a thread that is held up costs little.
+    ROWS_FOR_A_THREAD = 48,
     MOST_ROW_POINTERS = 8192,
 };
 
@@ -25,8 +26,10 @@ static void choose_blocks(Gemm *gemm, int64_t room, int64_t wanted_tasks) {
     int64_t depth = maximum(gemm->segments * gemm->depth, 1);
     int64_t strips = divide_up(gemm->columns, BLOCK_COLUMNS),
             tiles = divide_up(gemm->rows, BLOCK_ROWS);
-    // Threads divide the larger operand between them and share the smaller.
-    gemm->columns_outermost = gemm->columns >= gemm->rows;
+    // Threads that divide the rows keep their activations in their own caches from step to step,
+    // and each reads all the weights. That pays once each has enough rows to hide the reading.
+    gemm->columns_outermost =
+        gemm->columns >= gemm->rows && gemm->rows < (int64_t)ROWS_FOR_A_THREAD * gemm->threads;
 
     int64_t fitting = maximum(room / (gemm->block_segments * gemm->block_depth * BLOCK_COLUMNS), 1);
     gemm->column_blocks = divide_up(strips, fitting);

@@ -1,13 +1,22 @@
 #include "cpu/image.h"
 
-Image image_resolve(const BindCall *call, const Window *window, const Tensor *weights) {
-    const Tensor *input = &call->inputs[0].tensor;
-    Image image = {.input = call->inputs[0], .spatial = input->rank - 2};
+Image image_resolve(const Operand *operand, const Window *window, const Tensor *weights) {
+    const Tensor *input = &operand->tensor;
+    Image image = {.input = *operand, .spatial = input->rank - 2};
     window_resolve(window, input, weights, image.axes);
     int64_t dims[MAX_RANK] = {input->dims[0], weights ? weights->dims[0] : input->dims[1]};
     for (int i = 0; i < image.spatial; i++) dims[2 + i] = image.axes[i].output;
     image.result = tensor_dense(input->type, input->rank, dims, NULL);
     return image;
+}
+
+bool image_is_pointwise(const Image *image) {
+    for (int i = 0; i < image->spatial; i++) {
+        const WindowAxis *axis = &image->axes[i];
+        if (axis->kernel > 1 || axis->stride > 1 || axis->pad_before || axis->pad_after)
+            return false;
+    }
+    return true;
 }
 
 void image_rows_describe(ImageRows *rows, const Image *image) {
@@ -31,8 +40,11 @@ SlidingRow image_row(const ImageRows *rows, int64_t index, TapRange *taps) {
     SlidingRow row = rows->first;
     row.rows = taps->end - taps->first;
     int64_t top = y * down->stride - down->pad_before + taps->first * down->dilation;
-    row.input = rows->input + image * rows->image_stride + (row.rows ? top * rows->row_stride : 0);
-    row.output = rows->output + index * row.across.output * row.channels;
+    // Inside a separable block the input or the output is not in memory.
+    if (rows->input)
+        row.input =
+            rows->input + image * rows->image_stride + (row.rows ? top * rows->row_stride : 0);
+    if (rows->output) row.output = rows->output + index * row.across.output * row.channels;
     return row;
 }
 

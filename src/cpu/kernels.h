@@ -95,6 +95,9 @@ typedef struct {
     const float *input; // The first input row that the window meets, at its first pixel.
     int64_t rows;       // How many the window meets, and how far apart they are.
     int64_t row_stride, pixel_stride;
+    // If the rows lie in a ring: where it ends, counted from `input`, and its size. Otherwise
+    // zeros.
+    int64_t ring_end, ring_size;
     WindowAxis across;
     int64_t channels;
     float *output;
@@ -122,6 +125,31 @@ static inline TapRange taps_within(const WindowAxis *axis, int64_t output, int64
     return (TapRange){minimum(before, end), end};
 }
 
+// ---- Winograd's convolution for 3x3 filters (simd/winograd.c) ----
+
+// A tile of `size` by `size` outputs (2 or 4) takes size + 2 inputs each way, and as many products
+// for each pair of channels. Each function does one tile, whose transform lies `stride` apart from
+// one of those positions to the next.
+enum { MAX_WINOGRAD_SPAN = 6 };
+
+// Where a tile's outputs go.
+typedef struct {
+    float *output;
+    int64_t rows, columns; // Those inside the image.
+    int64_t row_pixels, pixel_stride;
+    Epilogue epilogue; // Its residual starts at the same pixel, and has the same rows.
+} WinogradTarget;
+
+typedef struct {
+    // From [channel][tap][PANEL] to [position][channel][PANEL].
+    void (*filters)(int size, const float *taps, int64_t channels, float *transformed,
+                    int64_t stride);
+    void (*input)(int size, const float *const *pixels, int64_t channels, float *transformed,
+                  int64_t stride);
+    void (*output)(int size, const float *products, int64_t stride, int64_t channels,
+                   const WinogradTarget *target);
+} WinogradKernels;
+
 // ---- All of them ----
 
 typedef struct {
@@ -130,4 +158,5 @@ typedef struct {
     const MapKernels *map;
     const RowKernels *rows;
     const SlidingKernels *sliding;
+    const WinogradKernels *winograd;
 } Kernels;

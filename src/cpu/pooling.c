@@ -33,7 +33,7 @@ static Status run(const void *arguments, const StepContext *context, Error *erro
 static Status bind(const BindCall *call, Error *error) {
     if (call->inputs[0].tensor.rank > 4) return binder_use_reference(call, error);
     const Pooling *pooling = call->attributes;
-    Image image = image_resolve(call, &pooling->window, NULL);
+    Image image = image_resolve(&call->inputs[0], &pooling->window, NULL);
     image.input = arrange_dense_axis(call->binder, &image.input, 1);
     binder_allocate(call->binder, &call->outputs[0], order_channels_last(image.result.rank).axes);
 

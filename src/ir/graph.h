@@ -58,7 +58,8 @@ struct Node {
     // Set when a back end takes the node. Otherwise its reference kernel runs on the host.
     const Backend *backend;
     const Kernel *kernel;
-    void *prepared; // The kernel's own.
+    void *prepared;  // The kernel's own.
+    bool deferrable; // Its one consumer's kernel can do its work too: see Operand.deferred.
 };
 
 struct Graph {

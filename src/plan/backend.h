@@ -10,15 +10,19 @@
 typedef struct Binder Binder;
 typedef struct Region Region; // A stretch of memory that has no address yet.
 typedef struct Plan Plan;
+typedef struct BindCall BindCall;
 
 // A tensor while a plan is being bound.
 typedef struct {
     Tensor tensor; // `data` is set if the elements are known already. It is then on the host.
     Region *region;
     int64_t offset; // In elements, from the region's start.
+    // Set, in place of a region, for the result of a deferrable node. Its consumer either computes
+    // it within a step of its own, so that it never reaches memory, or calls binder_realize.
+    const BindCall *deferred;
 } Operand;
 
-typedef struct {
+struct BindCall {
     Binder *binder;
     const Backend *backend;
     const Node *node;
@@ -26,7 +30,7 @@ typedef struct {
     const Operand *inputs; // See tensor_is_present.
     Operand *outputs;      // With type and dimensions. At least one has elements.
     int input_count, output_count;
-} BindCall;
+};
 
 // What a step has at hand when it runs.
 typedef struct {
@@ -74,6 +78,9 @@ Operand binder_temporary(Binder *binder, ElementType type, int rank, const int64
 
 // The operand itself if it is dense in that order, or else a copy that is. This may add a step.
 Operand binder_arrange(Binder *binder, const Operand *operand, const int *order);
+
+// Has a deferred operand's own kernel compute it after all. Any other operand is left as it is.
+Status binder_realize(Binder *binder, Operand *operand, Error *error);
 
 // Adds a step, and returns its zeroed arguments for the kernel to fill in.
 void *binder_add_step(Binder *binder, const char *kernel, StepFunction function, size_t size);

@@ -66,35 +66,33 @@ static void bind_views(Walk *walk, const RunCall *call, Operand *outputs) {
             walk->tensors[0] = input->tensor;
             node_view(call, i, &view);
         }
-        outputs[i] = (Operand){view.tensor, input->region, input->offset + view.offset};
+        outputs[i] = (Operand){
+            .tensor = view.tensor, .region = input->region, .offset = input->offset + view.offset};
         if (input->tensor.data && tensor_is_dense(&view.tensor))
             outputs[i].tensor.data =
                 (char *)input->tensor.data + view.offset * (int64_t)element_size(view.tensor.type);
     }
 }
 
-// Lets an observer see the node's first output after its last step.
-static void note_result(Binder *binder, const Operand *output) {
-    Step *step = &binder->plan->steps.items[binder->plan->steps.count - 1];
-    uint64_t bytes = step->bytes;
-    step->result = arena_copy(binder_arena(binder), &output->tensor, 1, sizeof(Tensor));
-    binder_link(binder, &step->result->data, output);
-    step->bytes = bytes;
+static const BindCall *keep_for_later(const BindCall *call, Arena *scratch) {
+    BindCall *kept = arena_copy(scratch, call, 1, sizeof *call);
+    kept->inputs = arena_copy(scratch, call->inputs, (size_t)call->input_count, sizeof(Operand));
+    kept->outputs = arena_copy(scratch, call->outputs, (size_t)call->output_count, sizeof(Operand));
+    return kept;
 }
 
-static Status bind_steps(Walk *walk, const Node *node, Operand *outputs, Error *error) {
-    Binder *binder = &walk->binder;
-    BindCall call = {.binder = binder,
-                     .backend = binder->backend,
+static Status bind_steps(Walk *walk, const Item *item, Operand *outputs, Error *error) {
+    const Node *node = item->node;
+    BindCall call = {.binder = &walk->binder,
+                     .backend = walk->binder.backend,
                      .node = node,
                      .attributes = node->attributes,
                      .inputs = walk->inputs,
                      .outputs = outputs,
                      .input_count = node->input_count,
                      .output_count = node->output_count};
-    size_t steps_before = binder->plan->steps.count;
-    TRY(node->kernel ? node->kernel->bind(&call, error) : binder_use_reference(&call, error));
-    if (binder->plan->steps.count > steps_before && node->outputs[0]) note_result(binder, outputs);
+    if (!item->deferred) return binder_call_kernel(&call, error);
+    outputs[0].deferred = keep_for_later(&call, walk->binder.scratch);
     return SARD_OK;
 }
 
@@ -114,7 +112,7 @@ static Status bind_item(Walk *walk, const Item *item, Error *error) {
     if (node->entry->view) {
         bind_views(walk, &call, outputs);
     } else if (tensors_have_elements(call.outputs, call.output_count)) {
-        TRY(bind_steps(walk, node, outputs, error));
+        TRY(bind_steps(walk, item, outputs, error));
     } else {
         for (int i = 0; i < node->output_count; i++)
             binder_allocate(&walk->binder, &outputs[i], NULL);

@@ -121,6 +121,35 @@ void binder_count_operations(Binder *binder, double operations) {
     newest_step(binder)->operations += operations;
 }
 
+// Lets an observer see the node's first output after its last step.
+static void note_result(Binder *binder, const Operand *output) {
+    Step *step = newest_step(binder);
+    uint64_t bytes = step->bytes;
+    step->result = arena_copy(binder_arena(binder), &output->tensor, 1, sizeof(Tensor));
+    binder_link(binder, &step->result->data, output);
+    step->bytes = bytes;
+}
+
+Status binder_call_kernel(const BindCall *call, Error *error) {
+    Binder *binder = call->binder;
+    const Node *node = call->node, *outer = binder->node;
+    size_t steps_before = binder->plan->steps.count;
+    binder->node = node;
+    TRY(node->kernel ? node->kernel->bind(call, error) : binder_use_reference(call, error));
+    if (binder->plan->steps.count > steps_before && node->outputs[0])
+        note_result(binder, &call->outputs[0]);
+    binder->node = outer;
+    return SARD_OK;
+}
+
+Status binder_realize(Binder *binder, Operand *operand, Error *error) {
+    const BindCall *call = operand->deferred;
+    if (!call) return SARD_OK;
+    TRY(binder_call_kernel(call, error));
+    *operand = call->outputs[0];
+    return binder->status;
+}
+
 void binder_finish(Binder *binder) {
     Plan *plan = binder->plan;
     plan->workspace_size =

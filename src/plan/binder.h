@@ -19,5 +19,8 @@ Region *binder_add_region(Binder *binder, RegionKind kind, size_t size);
 // Gives an operand whose `data` is set a region at that address.
 void binder_fix(Binder *binder, Operand *operand);
 
+// Has the node's kernel, or else its reference kernel, add its steps.
+Status binder_call_kernel(const BindCall *call, Error *error);
+
 // Lays out the workspace and sorts the links, once every step has been added.
 void binder_finish(Binder *binder);

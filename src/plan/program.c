@@ -83,10 +83,18 @@ static void add_outputs(Cutter *cutter, Stage *stage, const Node *node) {
     }
 }
 
+static bool is_deferred(const Cutter *cutter, const Node *node) {
+    if (!node->deferrable) return false;
+    const Value *own = node->outputs[0], *consumers = own->uses->node->outputs[0];
+    return cutter->schedule.timings[own->number].turn ==
+           cutter->schedule.timings[consumers->number].turn;
+}
+
 static void add_to_segment(Cutter *cutter, Stage *stage, const Node *node) {
     Item item = {.node = node,
                  .inputs = ARENA_ARRAY(cutter->arena, int, (size_t)node->input_count),
-                 .decides = schedule_decides(&cutter->schedule, node)};
+                 .decides = schedule_decides(&cutter->schedule, node),
+                 .deferred = is_deferred(cutter, node)};
     bool reads_elements = !(node->entry->flags & OPERATOR_READS_DIMS);
     for (int i = 0; i < node->input_count; i++)
         item.inputs[i] = operand_of(cutter, stage, node->inputs[i], reads_elements);

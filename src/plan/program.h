@@ -38,6 +38,7 @@ typedef struct {
     int *inputs;      // Operands.
     int first_output; // The others follow it.
     bool decides;     // An output decides a shape, so the node is evaluated while binding.
+    bool deferred;    // It is deferrable, and its consumer is in this segment.
 } Item;
 
 typedef struct {

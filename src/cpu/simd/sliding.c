@@ -47,6 +47,11 @@ INLINE Vector finish(Combination combination, const Job *job, Patch patch, Vecto
     return vector_clamp(result, job->activation.low, job->activation.high);
 }
 
+INLINE int64_t row_offset(const SlidingRow *row, int64_t y) {
+    int64_t offset = y * row->row_stride;
+    return offset >= row->ring_end ? offset - row->ring_size : offset;
+}
+
 INLINE void slide_patch(Combination combination, const Job *job, Patch patch, int pixels,
                         int vectors, int64_t lanes) {
     const SlidingRow *row = job->row;
@@ -59,11 +64,11 @@ INLINE void slide_patch(Combination combination, const Job *job, Patch patch, in
     }
     const int64_t pixel_step = across->stride * row->pixel_stride;
     const int64_t tap_step = across->dilation * row->pixel_stride;
-    int64_t start =
+    const int64_t start =
         patch.pixel * pixel_step - across->pad_before * row->pixel_stride + patch.channel;
-    for (int64_t y = 0; y < row->rows; y++, start += row->row_stride)
+    for (int64_t y = 0; y < row->rows; y++)
         for (int64_t tap = patch.taps.first; tap < patch.taps.end; tap++) {
-            const float *input = row->input + (start + tap * tap_step);
+            const float *input = row->input + (row_offset(row, y) + start + tap * tap_step);
             int64_t weights = (y * across->kernel + tap) * job->weight_stride + patch.channel;
             FOR_EACH_RESULT(p, v) {
                 Vector x = load_lanes(input + p * pixel_step + v * LANES, lanes),

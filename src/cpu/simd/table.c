@@ -9,4 +9,5 @@ const Kernels FOR_THIS_SET(kernels) = {
     .map = &FOR_THIS_SET(map),
     .rows = &FOR_THIS_SET(rows),
     .sliding = &FOR_THIS_SET(sliding),
+    .winograd = &FOR_THIS_SET(winograd),
 };

@@ -1,0 +1,223 @@
+// Separable blocks: see convolution.h. A thread takes a band of output rows, and keeps the rows
+// under the depthwise window in a ring.
+#include "cpu/convolution.h"
+
+extern const CpuOperator cpu_convolution[], cpu_depthwise[];
+
+// Each band computes the rows at its edges again, so bands should not be short.
+enum { LEAST_BAND = 12, MOST_BANDS_PER_THREAD = 4 };
+
+typedef struct {
+    const Kernels *kernels;
+    Gemm expansion, projection; // Without columns if there is none.
+    ImageRows rows;
+    const float *weights;
+    Epilogue epilogue;
+    int64_t bands, ring_rows;
+    size_t row_offset, table_offset; // In the scratch, after the ring.
+} Separable;
+
+// ---- Choosing ----
+
+static bool is_plain_product(const Node *node) {
+    return node->kernel == &cpu_convolution[0].kernel && node->inputs[CONV_WEIGHTS]->packing &&
+           ((const Conv *)node->attributes)->group == 1;
+}
+
+static bool can_defer(const Node *node, const Node *consumer) {
+    const Kernels *kernels = ((const Cpu *)consumer->backend)->kernels;
+    return node->outputs[0]->use_count == 1 && !node->inputs[CONV_RESIDUAL] &&
+           kernels->map->functions[((const Conv *)node->attributes)->activation.function];
+}
+
+void separable_offer_depthwise(Node *depthwise) {
+    Node *producer = depthwise->inputs[CONV_INPUT]->producer;
+    if (!producer || !is_plain_product(producer)) return;
+    const Node *before = producer->inputs[CONV_INPUT]->producer;
+    bool ends_a_block = before && before->deferrable;
+    producer->deferrable = !ends_a_block && can_defer(producer, depthwise);
+}
+
+void separable_offer_projection(Node *projection) {
+    Node *producer = projection->inputs[CONV_INPUT]->producer;
+    const Shape *weights = &projection->inputs[CONV_WEIGHTS]->shape;
+    if (producer && producer->kernel == &cpu_depthwise[0].kernel && is_plain_product(projection) &&
+        dim_is(shape_count_between(weights, 2, weights->rank), 1))
+        producer->deferrable = can_defer(producer, projection);
+}
+
+static Image image_of(const BindCall *call) {
+    return image_resolve(&call->inputs[CONV_INPUT], &((const Conv *)call->attributes)->window,
+                         &call->inputs[CONV_WEIGHTS].tensor);
+}
+
+static int64_t ring_rows(const WindowAxis *down) { return (down->kernel - 1) * down->dilation + 1; }
+
+bool separable_pays(const BindCall *depthwise, const BindCall *projection) {
+    const Cpu *cpu = cpu_of(depthwise);
+    const BindCall *expansion = depthwise->inputs[CONV_INPUT].deferred;
+    Image image = image_of(depthwise);
+    const Tensor *input = &image.input.tensor;
+    if (image.spatial != 2) return false;
+    int64_t cached = input->dims[1] * input->dims[3] * ring_rows(&image.axes[0]);
+    if (expansion) cached += expansion->inputs[CONV_WEIGHTS].tensor.count;
+    if (projection) {
+        cached += projection->inputs[CONV_WEIGHTS].tensor.count;
+        Image projected = image_of(projection);
+        if (!image_is_pointwise(&projected)) return false;
+    }
+    int threads = cpu->backend.threads;
+    return cached <= cpu->level2_floats / 2 && input->count / threads >= cpu->level2_floats / 4 &&
+           input->dims[0] * image.axes[0].output >= (int64_t)threads * LEAST_BAND;
+}
+
+// ---- Running ----
+
+// One row of pixels, from the product's row `first` on. Without `left` it reads the product's own.
+static void multiply_pixels(const Separable *step, const Gemm *gemm, const float *left,
+                            int64_t first, int64_t count, float *output, char *scratch) {
+    const float **table = gemm->find_rows ? (const float **)(scratch + step->table_offset) : NULL;
+    if (table) gemm->find_rows(gemm->geometry, gemm->left, first, count, table);
+    Epilogue epilogue = gemm->epilogue;
+    if (epilogue.residual) epilogue.residual += first * epilogue.residual_stride;
+    step->kernels->gemm->multiply(
+        &(GemmBlock){.rows = count,
+                     .columns = gemm->columns,
+                     .segments = gemm->segments,
+                     .depth = gemm->depth,
+                     .left = left ? left : gemm->left + first * gemm->left_stride,
+                     .left_stride = gemm->left_stride,
+                     .row_table = table,
+                     .panels = gemm->right,
+                     .panel_stride = gemm->segments * gemm->depth * PANEL,
+                     .output = output,
+                     .output_stride = gemm->columns,
+                     .epilogue = &epilogue});
+}
+
+// Computes those of the rows under the window that the ring lacks, and points the row at them. Rows
+// are numbered through all images, and *done is the first that has not been computed.
+static void fill_ring(const Separable *step, int64_t index, TapRange taps, SlidingRow *row,
+                      int64_t *done, char *scratch) {
+    const WindowAxis *down = &step->rows.down;
+    int64_t length = step->rows.row_stride, width = row->across.input;
+    int64_t origin =
+        index / down->output * down->input + index % down->output * down->stride - down->pad_before;
+    int64_t top = origin + taps.first * down->dilation;
+    int64_t first = maximum(origin, index / down->output * down->input);
+    int64_t end = minimum(origin + step->ring_rows, (index / down->output + 1) * down->input);
+    float *ring = (float *)scratch;
+    for (*done = maximum(*done, first); *done < end; ++*done)
+        multiply_pixels(step, &step->expansion, NULL, *done * width, width,
+                        ring + *done % step->ring_rows * length, scratch);
+    int64_t slot = row->rows ? top % step->ring_rows : 0;
+    row->input = ring + slot * length;
+    row->ring_size = step->ring_rows * length;
+    row->ring_end = row->ring_size - slot * length;
+}
+
+static void run_band(const Separable *step, int64_t band, char *scratch) {
+    int64_t count = image_row_count(&step->rows), done = 0;
+    for (int64_t index = band * count / step->bands; index < (band + 1) * count / step->bands;
+         index++) {
+        TapRange taps;
+        SlidingRow row = image_row(&step->rows, index, &taps);
+        int64_t width = row.across.output;
+        if (step->expansion.columns) fill_ring(step, index, taps, &row, &done, scratch);
+        if (step->projection.columns) row.output = (float *)(scratch + step->row_offset);
+        depthwise_row(step->kernels, &row, index, taps, step->weights, step->epilogue);
+        if (step->projection.columns)
+            multiply_pixels(step, &step->projection, row.output, index * width, width,
+                            step->projection.output + index * width * step->projection.columns,
+                            scratch);
+    }
+}
+
+static void run_bands(const void *step, Share share) {
+    for (int64_t band = share.first; band < share.end; band++) run_band(step, band, share.scratch);
+}
+
+static Status run(const void *arguments, const StepContext *context, Error *error) {
+    (void)error;
+    cpu_parallel(context, ((const Separable *)arguments)->bands, INT32_MAX, run_bands, arguments);
+    return SARD_OK;
+}
+
+// ---- Binding ----
+
+static void link_product(Binder *binder, Gemm *gemm, const ConvProduct *product) {
+    *gemm = product->gemm;
+    binder_link(binder, (void *)&gemm->right, &product->weights);
+    binder_count_operations(binder,
+                            2.0 * (double)gemm->rows * (double)product->weights.tensor.count);
+}
+
+// For a convolution inside the block, which has no residual.
+static void link_inner_epilogue(const BindCall *call, const Operand *bias, Epilogue *epilogue) {
+    *epilogue = (Epilogue){.alpha = 1, .activation = ((const Conv *)call->attributes)->activation};
+    binder_link(call->binder, (void *)&epilogue->bias, bias);
+}
+
+static void plan_scratch(Binder *binder, Separable *step, int threads) {
+    const SlidingRow *row = &step->rows.first;
+    int64_t rows_each = image_row_count(&step->rows) / threads;
+    step->bands = threads > 1 ? threads * clamp(rows_each / (4 * (int64_t)LEAST_BAND), 1,
+                                                MOST_BANDS_PER_THREAD)
+                              : 1;
+    step->ring_rows = ring_rows(&step->rows.down);
+    int64_t ring = step->expansion.columns ? step->ring_rows * step->rows.row_stride : 0;
+    step->row_offset = (size_t)round_up(ring, PANEL) * sizeof(float);
+    step->table_offset =
+        step->row_offset +
+        (size_t)round_up(row->across.output * row->channels, PANEL) * sizeof(float);
+    size_t pointers = (size_t)(step->expansion.segments * row->across.input);
+    binder_need_scratch(binder, step->table_offset + pointers * sizeof(float *));
+}
+
+Status separable_bind(const BindCall *depthwise, const BindCall *projection, Error *error) {
+    (void)error;
+    Binder *binder = depthwise->binder;
+    const BindCall *expansion = depthwise->inputs[CONV_INPUT].deferred;
+    const BindCall *last = projection ? projection : depthwise;
+    const Formula *activation = &((const Conv *)last->attributes)->activation;
+    Image image = image_of(depthwise);
+    Order order = order_channels_last(image.result.rank);
+    ConvProduct expanding, projecting;
+    Operand expansion_bias = {0},
+            bias = binder_arrange(binder, &depthwise->inputs[CONV_BIAS], NULL);
+    if (expansion) {
+        expanding = conv_product(expansion, &expansion->inputs[CONV_INPUT]);
+        expansion_bias = binder_arrange(binder, &expansion->inputs[CONV_BIAS], NULL);
+        tensor_set_order(&image.input.tensor, order.axes);
+    } else {
+        image.input = arrange_dense_axis(binder, &image.input, 1);
+    }
+    if (projection) projecting = conv_product(projection, &projection->inputs[CONV_INPUT]);
+    Ending ending = ending_begin(last, projection ? &projecting.image.result : &image.result,
+                                 &order, activation);
+
+    Separable *step = BINDER_STEP(binder, "separable block", run, Separable);
+    step->kernels = cpu_of(depthwise)->kernels;
+    image_rows_describe(&step->rows, &image);
+    const Operand *weights = &depthwise->inputs[CONV_WEIGHTS];
+    binder_link(binder, (void *)&step->weights, weights);
+    binder_count_operations(binder, 2.0 * (double)image.result.count *
+                                        (double)count_from(&weights->tensor, 2));
+    if (expansion) {
+        link_product(binder, &step->expansion, &expanding);
+        binder_link(binder, (void *)&step->expansion.left, &expanding.image.input);
+        link_inner_epilogue(expansion, &expansion_bias, &step->expansion.epilogue);
+    } else {
+        binder_link(binder, (void *)&step->rows.input, &image.input);
+    }
+    if (projection) {
+        link_product(binder, &step->projection, &projecting);
+        step->projection.left_stride = step->projection.depth;
+        link_inner_epilogue(depthwise, &bias, &step->epilogue);
+    }
+    plan_scratch(binder, step, depthwise->backend->threads);
+    ending_finish(last, &ending, activation,
+                  projection ? &step->projection.epilogue : &step->epilogue,
+                  projection ? &step->projection.output : &step->rows.output);
+    return SARD_OK;
+}
