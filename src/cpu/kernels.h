@@ -132,6 +132,10 @@ static inline TapRange taps_within(const WindowAxis *axis, int64_t output, int64
 // one of those positions to the next.
 enum { MAX_WINOGRAD_SPAN = 6 };
 
+// The points at which tiles of four are evaluated. Stored weights depend on them.
+#define WINOGRAD_A 0.625f
+#define WINOGRAD_B 1.5f
+
 // Where a tile's outputs go.
 typedef struct {
     float *output;

@@ -1,9 +1,11 @@
 // Turning a saved engine's packed weights back into plain ones, for another back end.
 #include "cpu/cpu.h"
 #include "cpu/packing.h"
+#include "cpu/winograd.h"
 #include "ops/infer.h"
 
-// Every layout is [group][panel][tap][channel][column within the panel].
+// Every layout but Winograd's, which has its positions outermost, is
+// [group][panel][tap][channel][column within the panel].
 typedef struct {
     int64_t groups, columns, taps, channels; // The columns are those of one group.
     int64_t width;                           // Of a panel.
@@ -22,6 +24,10 @@ static bool find_panels(const char *name, const Tensor *weight, Panels *panels) 
     if (text_equal(name, PACKING_TAPS)) {
         panels->width = round_up(maximum(dims[0], 1), PANEL);
         return dims[1] == 1;
+    }
+    if (winograd_size_of(name)) {
+        panels->taps = winograd_positions(winograd_size_of(name));
+        return weight->rank == 4 && dims[2] == 3 && dims[3] == 3;
     }
     if (!text_starts_with(name, PACKING_FILTERS)) return false;
     double groups = number_parse(name + sizeof PACKING_FILTERS - 1, NULL);
@@ -64,7 +70,10 @@ static Status unpack(Value *value, Error *error) {
 
     value->constant = datum_like(NULL, &weight, NULL);
     value->shape.data = value->constant->tensor.data;
-    if (weight.count) copy_out(&panels, value->packed->tensor.data, value->constant->tensor.data);
+    const float *packed = value->packed->tensor.data;
+    int tile = winograd_size_of(value->packing);
+    if (tile) winograd_unpack(tile, packed, &value->constant->tensor);
+    else if (weight.count) copy_out(&panels, packed, value->constant->tensor.data);
     datum_release(value->packed);
     value->packed = NULL;
     value->packing = NULL;

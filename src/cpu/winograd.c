@@ -1,104 +1,9 @@
-// 3x3 convolutions by Winograd's method, which needs a quarter of the multiplications with tiles of
-// four outputs each way, and under half with tiles of two. The price is weights four times (or 1.8
-// times) as large, so small images take the smaller tile and tiny ones none.
+// Running a 3x3 convolution by Winograd's method: see winograd.h.
+#include "cpu/winograd.h"
+
 #include "cpu/convolution.h"
-#include "cpu/packing.h"
 
-enum {
-    LEAST_CHANNELS = 32, // With fewer, the transforms cost more than they save.
-    LEAST_FILTERS = 16,
-    LEAST_TILES = 12, // With fewer, reading the weights does.
-    LARGE_WEIGHTS =
-        65536,         // Pairs of channels, beyond which an image of unknown size is likely small.
-    SLICE = 4 * PANEL, // Filters whose products are transformed back together.
-};
-
-static const char *const packing_names[] = {[2] = "winograd tiles of 2",
-                                            [4] = "winograd tiles of 4"};
-
-static int positions_of(int size) { return (size + 2) * (size + 2); }
-
-// ---- Choosing and packing ----
-
-static bool all_ones(Integers list) {
-    for (size_t i = 0; i < list.count; i++)
-        if (list.items[i] != 1) return false;
-    return true;
-}
-
-static int size_of_packing(const char *name) {
-    for (int size = 2; name && size <= 4; size += 2)
-        if (text_equal(name, packing_names[size])) return size;
-    return 0;
-}
-
-// The tile's size, or zero if the method does not suit the node.
-static int choose_size(const Node *node) {
-    const Conv *conv = node->attributes;
-    const Value *weights = node->inputs[CONV_WEIGHTS];
-    const Dim *dims = weights->shape.dims;
-    if (!cpu_accepts_floats(node) || !is_weight(weights) || weights->shape.rank != 4 ||
-        !dim_is(dims[2], 3) || !dim_is(dims[3], 3) || conv->group != 1 ||
-        !all_ones(conv->window.strides) || !all_ones(conv->window.dilations) ||
-        dims[1].number < LEAST_CHANNELS || dims[0].number < LEAST_FILTERS)
-        return 0;
-    if (!weights->constant) return size_of_packing(weights->packing);
-
-    const Shape *output = &node->outputs[0]->shape;
-    if (output->rank != 4 || !dim_is_integer(output->dims[2]) || !dim_is_integer(output->dims[3]))
-        return dims[0].number * dims[1].number <= LARGE_WEIGHTS ? 4 : 2;
-    int64_t images = dim_is_integer(output->dims[0]) ? output->dims[0].number : 1;
-    for (int size = 4; size >= 2; size -= 2)
-        if (images * divide_up(output->dims[2].number, size) *
-                divide_up(output->dims[3].number, size) >=
-            LEAST_TILES)
-            return size;
-    return 0;
-}
-
-static bool accepts(const Node *node) { return choose_size(node) > 0; }
-
-typedef struct {
-    const Kernels *kernels;
-    const Tensor *weights;
-    int size;
-    float *target;
-} Transforming;
-
-// The layout is [position][panel of filters][channel][PANEL].
-static void transform_panel(const void *argument, int64_t panel, int thread) {
-    (void)thread;
-    enum { CHANNELS_AT_ONCE = 32 };
-    const Transforming *job = argument;
-    int64_t filters = job->weights->dims[0], channels = job->weights->dims[1],
-            first = panel * PANEL;
-    float taps[CHANNELS_AT_ONCE * 9 * PANEL];
-    for (int64_t channel = 0; channel < channels; channel += CHANNELS_AT_ONCE) {
-        int64_t count = minimum(channels - channel, CHANNELS_AT_ONCE);
-        const char *source =
-            (const char *)job->weights->data + (first * channels + channel) * 9 * 4;
-        job->kernels->gemm->pack(
-            &(Matrix){source, 9 * count, minimum(filters - first, PANEL), 1, 9 * channels}, taps,
-            0);
-        job->kernels->winograd->filters(job->size, taps, count,
-                                        job->target + first * channels + channel * PANEL,
-                                        round_up(filters, PANEL) * channels);
-    }
-}
-
-static void fill_transformed(const Cpu *cpu, const Node *node, const Value *weights, void *target) {
-    Transforming job = {cpu->kernels, &weights->constant->tensor, choose_size(node), target};
-    pool_run(cpu->backend.threads, divide_up(job.weights->dims[0], PANEL), transform_panel, &job);
-}
-
-static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
-    const Dim *dims = node->inputs[CONV_WEIGHTS]->shape.dims;
-    int size = choose_size(node);
-    Packing packing = {packing_names[size],
-                       panels_size(dims[1].number * positions_of(size), dims[0].number),
-                       fill_transformed};
-    return cpu_pack(cpu, graph, node, CONV_WEIGHTS, &packing, error);
-}
+enum { SLICE = 4 * PANEL }; // Filters whose products are transformed back together.
 
 // ---- Running ----
 
@@ -162,7 +67,7 @@ static void multiply_slice(const Winograd *step, const float *transformed, int64
     int64_t channels = step->image.first.channels,
             stride = round_up(step->filters, PANEL) * channels;
     const float *panels = step->weights + filter * channels;
-    int positions = positions_of(step->size);
+    int positions = winograd_positions(step->size);
     for (int position = 0; position < positions; position++) {
         const float *upcoming = position + 1 < positions         ? panels + (position + 1) * stride
                                 : filter + count < step->filters ? panels + count * channels
@@ -189,7 +94,7 @@ static void run_task(const Winograd *step, int64_t index, float *transformed) {
     for (int64_t i = 0; i < tiles; i++)
         transform_input(step, place_of(step, first + i), transformed + i * channels);
 
-    float *products = transformed + positions_of(step->size) * step->input_stride;
+    float *products = transformed + winograd_positions(step->size) * step->input_stride;
     int64_t filter = index % step->ranges * step->range_filters;
     for (int64_t end = minimum(filter + step->range_filters, step->filters); filter < end;
          filter += SLICE) {
@@ -218,10 +123,10 @@ static Status run(const void *arguments, const StepContext *context, Error *erro
 // large weights it must not be small.
 static void choose_blocks(Winograd *step, const Cpu *cpu, Binder *binder) {
     int64_t channels = round_up(step->image.first.channels, PANEL),
-            positions = positions_of(step->size);
+            positions = winograd_positions(step->size);
     int threads = cpu->backend.threads;
     bool weights_stay = positions * channels * step->filters <= cpu->level2_floats * 5 / 8;
-    int64_t least = weights_stay ? 6 : 2 * LEAST_TILES;
+    int64_t least = weights_stay ? 6 : 2 * WINOGRAD_LEAST_TILES;
     int64_t most =
         clamp(cpu->level2_floats * 3 / 8 / (positions * (channels + SLICE)), least + 6, 60);
     step->blocks = divide_up(step->tiles, most);
@@ -252,7 +157,7 @@ static Status bind(const BindCall *call, Error *error) {
     const char *packing = call->node->inputs[CONV_WEIGHTS]->packing;
     Winograd *step = BINDER_STEP(binder, packing, run, Winograd);
     step->kernels = cpu_of(call)->kernels;
-    step->size = size_of_packing(packing);
+    step->size = winograd_size_of(packing);
     image_rows_describe(&step->image, &image);
     step->zeros = ARENA_ARRAY(binder_arena(binder), float, (size_t)step->image.first.channels);
     step->filters = weights->tensor.dims[0];
@@ -269,4 +174,4 @@ static Status bind(const BindCall *call, Error *error) {
     return SARD_OK;
 }
 
-const CpuOperator cpu_winograd[] = {{"Conv", accepts, prepare, {bind}}, {0}};
+const CpuOperator cpu_winograd[] = {{"Conv", winograd_accepts, winograd_prepare, {bind}}, {0}};

@@ -5,8 +5,8 @@
 // B are exact in binary and spread so as to round several times better than the usual 1 and 2.
 #include "cpu/simd/epilogue.h"
 
-#define A 0.625f
-#define B 1.5f
+#define A WINOGRAD_A
+#define B WINOGRAD_B
 
 enum { SPAN = MAX_WINOGRAD_SPAN };
 

@@ -1,0 +1,155 @@
+// Convolutions and poolings against their reference kernels.
+#include "support/trial.h"
+
+typedef struct {
+    int rank;
+    int64_t input[5], kernel[5]; // With room for the first two axes.
+    Label strides, dilations, before, after, sizes;
+} RandomWindow;
+
+static void add_number(Label *list, int64_t number) {
+    label_append(list, "%s%d", *list->text ? "," : "", (int)number);
+}
+
+static RandomWindow random_window(Trial *trial, int spatial) {
+    RandomWindow window = {.rank = spatial + 2, .input = {trial_integer(trial, 1, 2)}};
+    for (int axis = 2; axis < window.rank; axis++) {
+        int64_t kernel = window.kernel[axis] = trial_integer(trial, 1, spatial == 3 ? 2 : 5);
+        int64_t dilation = trial_chance(trial, 20) ? 2 : 1;
+        window.input[axis] =
+            (kernel - 1) * dilation + trial_integer(trial, 1, spatial == 3 ? 4 : 13);
+        add_number(&window.sizes, kernel);
+        add_number(&window.dilations, dilation);
+        add_number(&window.strides, trial_chance(trial, 60) ? 1 : trial_integer(trial, 2, 3));
+        add_number(&window.before, trial_integer(trial, 0, kernel - 1));
+        add_number(&window.after, trial_integer(trial, 0, kernel - 1));
+    }
+    return window;
+}
+
+static const char *window_text(Trial *trial, const RandomWindow *window) {
+    return arena_format(trial->arena, "kernel_shape=[%s] strides=[%s] dilations=[%s] pads=[%s,%s]",
+                        window->sizes.text, window->strides.text, window->dilations.text,
+                        window->before.text, window->after.text);
+}
+
+// Adds a bias, an activation and, if allowed, a residual of the result's own shape or a broadcast
+// one.
+static Value *convolve(Trial *trial, Value *input, Value *weights, const char *attributes,
+                       bool may_add) {
+    Value *bias = trial_optional(trial, DIMS(weights->shape.dims[0].number));
+    Value *output = emit(&trial->builder, VALUES(input, weights, bias), "Conv %s %s", attributes,
+                         trial_activation(trial));
+    Tensor result;
+    if (!may_add || !shape_to_tensor(&output->shape, &result)) return output;
+    if (trial_chance(trial, 20)) result.dims[2] = 1;
+    node_set_input(output->producer, 3, trial_optional(trial, result.rank, result.dims));
+    return output;
+}
+
+static Value *grouped(Trial *trial, int spatial, int64_t groups, int64_t channels, int64_t filters,
+                      bool constant) {
+    RandomWindow window = random_window(trial, spatial);
+    window.input[1] = groups * channels;
+    window.kernel[0] = groups * filters;
+    window.kernel[1] = channels;
+    Value *input = trial_input(trial, SARD_FLOAT32, window.rank, window.input);
+    Value *weights = constant ? trial_weight(trial, window.rank, window.kernel)
+                              : trial_input(trial, SARD_FLOAT32, window.rank, window.kernel);
+    return convolve(
+        trial, input, weights,
+        arena_format(trial->arena, "group=%d %s", (int)groups, window_text(trial, &window)), true);
+}
+
+static Value *general(Trial *trial) {
+    int spatial = (int)trial_integer(trial, 1, 3);
+    int64_t groups = trial_chance(trial, 70) ? 1 : 3, channels = trial_integer(trial, 1, 20);
+    int64_t filters = trial_integer(trial, 1, 70 / groups);
+    return grouped(trial, spatial, groups, channels, filters, trial_chance(trial, 75));
+}
+
+static void general_convolutions_agree(void **state) {
+    trial_compare(*state, (Comparison){general, 150, "gemm", 5e-6, false});
+}
+
+static Value *deep(Trial *trial) {
+    return grouped(trial, 1, 1, trial_integer(trial, 400, 2500), 65, true);
+}
+
+static void convolutions_deeper_than_a_block_agree(void **state) {
+    trial_compare(*state, (Comparison){deep, 8, "gemm", 3e-5, false});
+}
+
+static Value *depthwise(Trial *trial) {
+    int spatial = (int)trial_integer(trial, 1, 2);
+    return grouped(trial, spatial, trial_integer(trial, 2, 130), 1, 1, true);
+}
+
+static void depthwise_convolutions_agree(void **state) {
+    trial_compare(*state, (Comparison){depthwise, 150, "depthwise", 2e-6, false});
+}
+
+static Value *three_by_three(Trial *trial) {
+    int64_t channels = trial_integer(trial, 32, 70), filters = trial_integer(trial, 16, 90);
+    int64_t images = trial_integer(trial, 1, 2), height = trial_integer(trial, 6, 22);
+    Value *input = trial_input(trial, SARD_FLOAT32,
+                               DIMS(images, channels, height, trial_integer(trial, 6, 22)));
+    Value *weights = trial_weight(trial, DIMS(filters, channels, 3, 3));
+    return convolve(trial, input, weights,
+                    trial_chance(trial, 60) ? "pads=[1,1,1,1]" : "pads=[0,2,1,0]", true);
+}
+
+static void winograd_convolutions_agree(void **state) {
+    trial_compare(*state, (Comparison){three_by_three, 25, "winograd", 4e-5, false});
+}
+
+static Value *separable(Trial *trial) {
+    int64_t narrow = trial_integer(trial, 3, 9), wide = trial_integer(trial, 33, 50);
+    int64_t kernel = trial_chance(trial, 70) ? 3 : 5,
+            first_kernel = trial_chance(trial, 70) ? 1 : 2;
+    bool expands = trial_chance(trial, 75), projects = !expands || trial_chance(trial, 70);
+    int64_t height = trial_integer(trial, 80, 90);
+    Value *x = trial_input(trial, SARD_FLOAT32,
+                           DIMS(2, expands ? narrow : wide, height, trial_integer(trial, 65, 75)));
+    if (expands)
+        x = convolve(trial, x, trial_weight(trial, DIMS(wide, narrow, first_kernel, first_kernel)),
+                     "", false);
+    int stride = (int)trial_integer(trial, 1, 3), dilation = (int)trial_integer(trial, 1, 2),
+        pad = (int)trial_integer(trial, 0, 3);
+    const char *window =
+        arena_format(trial->arena, "group=%d strides=[%d,2] dilations=[%d,1] pads=[%d,1,2,1]",
+                     (int)wide, stride, dilation, pad);
+    x = convolve(trial, x, trial_weight(trial, DIMS(wide, 1, kernel, kernel)), window, !projects);
+    return projects ? convolve(trial, x, trial_weight(trial, DIMS(narrow, wide, 1, 1)), "", true)
+                    : x;
+}
+
+static void separable_blocks_agree(void **state) {
+    trial_compare(*state, (Comparison){separable, 12, "separable", 2e-5, false});
+}
+
+static Value *pooling(Trial *trial) {
+    RandomWindow window = random_window(trial, (int)trial_integer(trial, 1, 2));
+    window.input[1] = trial_integer(trial, 1, 100);
+    Value *input = trial_input(trial, SARD_FLOAT32, window.rank, window.input);
+    static const char *const kinds[] = {"MaxPool", "AveragePool",
+                                        "AveragePool count_include_pad=1"};
+    const char *kind = kinds[trial_integer(trial, 0, 2)];
+    if (trial_chance(trial, 30))
+        input = emit(&trial->builder, VALUES(input), "Sqrt"); // Makes NaNs.
+    return emit(&trial->builder, VALUES(input), "%s ceil_mode=%d %s", kind, trial_chance(trial, 40),
+                window_text(trial, &window));
+}
+
+static void poolings_agree(void **state) {
+    trial_compare(*state, (Comparison){pooling, 200, "pool", 1e-6, false});
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(general_convolutions_agree),   TEST(convolutions_deeper_than_a_block_agree),
+        TEST(depthwise_convolutions_agree), TEST(winograd_convolutions_agree),
+        TEST(separable_blocks_agree),       TEST(poolings_agree),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
