@@ -418,7 +418,7 @@ def chain(g):
     shared = g.inner((g.input(6) if g.twist == "smaller" else x).to("Sin"))
     if g.twist:
         return shared + x
-    return g.op("Where", shared.to("Less", x), shared * shared, x - g.input("n", 1)).cast(
+    return g.op("Where", g.feed(g.numbers(6)).to("Less", 0.0), shared * shared, x - g.input("n", 1)).cast(
         np.float64
     )
 
