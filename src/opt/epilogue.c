@@ -84,7 +84,8 @@ static bool move_arithmetic_before_transpose(Rewriter *rewriter, Node *node) {
         if (!node_permutation(view, permutation) || !residual_taker(view->inputs[0]) ||
             shape_is_repeated_in(&node->inputs[side]->shape, &other->shape))
             continue;
-        if (other->shape.rank > rank) continue;
+        // Another product takes the sum where it is.
+        if (other->shape.rank > rank || residual_taker(other)) continue;
         bool is_parameter = other->constant && !constant_is_large(other);
         if (!is_parameter && (other->constant || other->shape.rank != rank || node_is(node, "Mul")))
             continue;

@@ -16,7 +16,11 @@ const Rule *const rule_families[] = {
 #undef FAMILY
     NULL};
 
-enum { MAX_TOTAL_GROWTH = 256 << 20 };
+enum {
+    MAX_TOTAL_GROWTH = 256 << 20,
+    // Far more than any graph needs. It keeps the time linear even if rules undo each other.
+    MAX_REWRITES_PER_VALUE = 32,
+};
 
 typedef struct {
     OptimizeLevel level; // The lowest at which it happens.
@@ -82,10 +86,18 @@ static bool visit(Rewriter *rewriter, Node *node, const Rules *rules, bool infer
 }
 
 static void sweep_forwards(Rewriter *rewriter, const Rules *rules, bool infers) {
+    static const Rules none;
+    size_t rewrites = 0, limit = MAX_REWRITES_PER_VALUE * (rewriter->graph->value_count + 1000);
     Node *node;
     while (!rewriter->builder.status &&
            (node = rewriter->visited ? rewriter->visited->next : rewriter->graph->first)) {
-        if (!visit(rewriter, node, rules, infers)) rewriter->visited = node;
+        if (!visit(rewriter, node, rewrites < limit ? rules : &none, infers))
+            rewriter->visited = node;
+        else if (++rewrites == limit && rewriter->options->log)
+            log_message(rewriter->options->log, SARD_LOG_WARNING,
+                        "the optimiser did not settle at node '%s', so the model may run more "
+                        "slowly than it could",
+                        node->name);
         arena_reset(rewriter->scratch);
     }
 }

@@ -384,6 +384,11 @@ def epilogue_after_a_transpose(g):
     return g.pick(lambda: y.to("Relu"), lambda: y * g.weights(4, 1, 1) + g.input("n", 4, 4, 4))()
 
 
+@pattern("fuse_residual")
+def sum_of_a_product_and_a_transposed_one(g):
+    return product(g)[0].transpose(0, 3, 1, 2) + product(g)[0]
+
+
 @pattern("fuse_transposed_weights", "batch_axes")
 def transposed_weights(g):
     if g.twist == "batch_axes":

@@ -49,7 +49,7 @@ def random_sketch(pattern, seed):
 
 
 @pytest.mark.parametrize("name", PATTERNS)
-def test_optimising_keeps_the_answers(name):
+def test_optimising_settles_and_keeps_the_answers(name, capfd):
     compared = 0
     for seed in range(COUNT):
         sketch = random_sketch(PATTERNS[name], seed)
@@ -65,3 +65,4 @@ def test_optimising_keeps_the_answers(name):
                 raise
         compared += 1
     assert compared > COUNT / 2
+    assert "did not settle" not in capfd.readouterr().err
