@@ -2,6 +2,10 @@
 // twice, so it has no guard.
 
 // Classical and quantised models.
+FAMILY(trees)
+FAMILY(quantized_blocks)
+FAMILY(quantized_products)
+FAMILY(quantized_elements)
 
 // Neural networks.
 FAMILY(matmul)

@@ -2,6 +2,8 @@
 // nothing, and needs neither alignment nor padding.
 #pragma once
 
+#include "cpu/quantized_kernels.h"
+#include "cpu/tree_kernels.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/window.h"
@@ -163,4 +165,8 @@ typedef struct {
     const RowKernels *rows;
     const SlidingKernels *sliding;
     const WinogradKernels *winograd;
+    const TreeKernels *trees;
+    const QuantizeKernels *quantize;
+    const ByteKernels *bytes;
+    const BlockKernels *blocks;
 } Kernels;

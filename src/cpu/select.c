@@ -3,7 +3,7 @@
 #include "cpu/backend.h"
 #include "cpu/cpu.h"
 
-extern const Kernels kernels_avx512, kernels_avx2, kernels_portable;
+extern const Kernels kernels_avx512_vnni, kernels_avx512, kernels_avx2, kernels_portable;
 
 typedef struct {
     const Kernels *kernels;
@@ -15,6 +15,7 @@ static Candidate candidate(int index) {
     Features features = processor_features();
     const Candidate candidates[] = {
 #ifdef __x86_64__
+        {&kernels_avx512_vnni, features.avx512 && features.avx512_vnni},
         {&kernels_avx512, features.avx512},
         {&kernels_avx2, features.avx2},
 #endif

@@ -61,6 +61,7 @@ FAMILY(linear_quantization)
 FAMILY(integer_product)
 FAMILY(block_quantization)
 FAMILY(qlinear)
+FAMILY(requantize)
 FAMILY(packed)
 
 // Classical machine learning and text.

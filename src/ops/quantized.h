@@ -55,6 +55,26 @@ enum {
     INTEGER_INPUT_COUNT
 };
 
+Formula *integer_product_activation(const Node *product);
+
+// Whether it is among the activations that are worth fusing into quantised operators.
+bool activation_is_common(const Formula *formula);
+
+// Requantize(y_scale, y_zero, a, a_scale, a_zero?, b?, b_scale?, b_zero?) =
+//     quantised activation(function(dequantised a, dequantised b))
+// on bytes with one scale each. It is in Sard's domain, and fusion makes it only for the CPU.
+enum {
+    REQUANTIZE_OUTPUT_SCALE = 0,
+    REQUANTIZE_FIRST = 2,
+    REQUANTIZE_SECOND = 5,
+    REQUANTIZE_INPUT_COUNT = 8
+};
+
+typedef struct {
+    Function function; // Add, Sub or Mul; or Identity, which takes no b.
+    Formula activation;
+} Requantize;
+
 // MatMulNBits(a, b, scales, zeros?, groups?, bias?) = a @ transpose(weights) + bias
 //
 // b is uint8 [columns, blocks, block_size * bits / 8], low bits first, and weight = (q - zero) *

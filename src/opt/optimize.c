@@ -37,6 +37,8 @@ static const Sweep schedule[] = {
     {OPTIMIZE_ALL, STAGE_PATTERN, false},
     {OPTIMIZE_ALL, STAGE_ATTENTION, false},
     {OPTIMIZE_NONE, STAGE_WIDEN, false},
+    {OPTIMIZE_ALL, STAGE_INTEGER, false},
+    {OPTIMIZE_ALL, STAGE_DEQUANTIZE | STAGE_CLEAN, false},
     {OPTIMIZE_ALL, STAGE_LINEAR, false},
     {OPTIMIZE_ALL, STAGE_SIBLINGS, false},
     {OPTIMIZE_BASIC, STAGE_CLEAN | STAGE_MERGE, false},
@@ -129,12 +131,17 @@ static Status run_sweep(Optimizer *optimizer, Graph *graph, const Sweep *sweep, 
     return rewriter.builder.status;
 }
 
+static bool is_wanted(const Sweep *sweep, const OptimizeOptions *options) {
+    if (sweep->stages == STAGE_WIDEN) return options->widen_halves;
+    bool is_quantized = sweep->stages & (STAGE_INTEGER | STAGE_DEQUANTIZE);
+    return options->level >= sweep->level && (!is_quantized || options->integer_arithmetic);
+}
+
 // Recurses as deep as subgraphs nest, which the reader limits.
 static Status optimize(Optimizer *optimizer, Graph *graph, Error *error) {
     const OptimizeOptions *options = optimizer->options;
     for (const Sweep *sweep = schedule; sweep < schedule + COUNT_OF(schedule); sweep++)
-        if (sweep->stages == STAGE_WIDEN ? options->widen_halves : options->level >= sweep->level)
-            TRY(run_sweep(optimizer, graph, sweep, error));
+        if (is_wanted(sweep, options)) TRY(run_sweep(optimizer, graph, sweep, error));
 
     bool dropped = false;
     for (Node *node = graph->first; node; node = node->next) {

@@ -15,6 +15,8 @@ typedef struct {
     // Arithmetic in 16-bit floats is done in 32 bits, for a device that has no other. This applies
     // at every level, and the graph's inputs and outputs keep their types.
     bool widen_halves;
+    // Quantised products and arithmetic are fused into operators on bytes, for a device with those.
+    bool integer_arithmetic;
     const Log *log;
 } OptimizeOptions;
 

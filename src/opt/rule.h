@@ -10,16 +10,18 @@
 
 // The graph is swept once for each line of the schedule in optimize.c, which names these.
 typedef enum {
-    STAGE_CLEAN = 1 << 0,     // Folding and clean-up.
-    STAGE_MERGE = 1 << 1,     // Clean-up that would hide a pattern from the first sweep.
-    STAGE_SPELLING = 1 << 2,  // One spelling for what has several.
-    STAGE_PATTERN = 1 << 3,   // Activations and normalisations from their parts.
-    STAGE_ATTENTION = 1 << 4, // Before products absorb what follows them.
-    STAGE_WIDEN = 1 << 5,     // Only with widen_halves, and at every level.
-    STAGE_LINEAR = 1 << 6,    // Scales and biases into products and convolutions.
-    STAGE_SIBLINGS = 1 << 7,
-    STAGE_EPILOGUE = 1 << 8,  // Residuals and activations into the same.
-    STAGE_POINTWISE = 1 << 9, // Last, and from the outputs backwards.
+    STAGE_CLEAN = 1 << 0,      // Folding and clean-up.
+    STAGE_MERGE = 1 << 1,      // Clean-up that would hide a pattern from the first sweep.
+    STAGE_SPELLING = 1 << 2,   // One spelling for what has several.
+    STAGE_PATTERN = 1 << 3,    // Activations and normalisations from their parts.
+    STAGE_ATTENTION = 1 << 4,  // Before products absorb what follows them.
+    STAGE_WIDEN = 1 << 5,      // Only with widen_halves, and at every level.
+    STAGE_INTEGER = 1 << 6,    // Only with integer_arithmetic: quantised operands stay so,
+    STAGE_DEQUANTIZE = 1 << 7, // and the weights that are left become floats.
+    STAGE_LINEAR = 1 << 8,     // Scales and biases into products and convolutions.
+    STAGE_SIBLINGS = 1 << 9,
+    STAGE_EPILOGUE = 1 << 10,  // Residuals and activations into the same.
+    STAGE_POINTWISE = 1 << 11, // Last, and from the outputs backwards.
 } Stage;
 
 typedef struct {

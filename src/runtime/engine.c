@@ -54,6 +54,7 @@ static Status optimize(SardEngine *engine, const SardOptions *options, bool on_h
     OptimizeOptions settings = {.level = options->optimization,
                                 .disabled_rules = options->disabled_rules,
                                 .widen_halves = on_host && options->kernels == KERNELS_TUNED,
+                                .integer_arithmetic = on_host,
                                 .log = &engine->log};
     TRY(graph_optimize(engine->model.graph, &settings, error));
     if (!options->optimized_model_path) return SARD_OK;

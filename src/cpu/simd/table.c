@@ -3,11 +3,15 @@
 #define QUOTE(name) #name
 #define TEXT_OF(name) QUOTE(name)
 
-const Kernels FOR_THIS_SET(kernels) = {
-    .name = TEXT_OF(INSTRUCTION_SET),
+const Kernels FOR_THIS_VARIANT(kernels) = {
+    .name = TEXT_OF(VARIANT),
     .gemm = &FOR_THIS_SET(gemm),
     .map = &FOR_THIS_SET(map),
     .rows = &FOR_THIS_SET(rows),
     .sliding = &FOR_THIS_SET(sliding),
     .winograd = &FOR_THIS_SET(winograd),
+    .trees = &FOR_THIS_SET(trees),
+    .quantize = &FOR_THIS_SET(quantize),
+    .bytes = &FOR_THIS_VARIANT(bytes),
+    .blocks = &FOR_THIS_VARIANT(blocks),
 };

@@ -4,8 +4,15 @@
 #include "cpu/kernels.h"
 #include "cpu/simd/vec.h"
 
+// A variant of a set has one more instruction. Only the sources that gain by it are compiled again.
+#define FOR_THIS_VARIANT(name) NAME_FOR_SET(name, VARIANT)
+
 extern const GemmKernels FOR_THIS_SET(gemm);
 extern const MapKernels FOR_THIS_SET(map);
 extern const RowKernels FOR_THIS_SET(rows);
 extern const SlidingKernels FOR_THIS_SET(sliding);
 extern const WinogradKernels FOR_THIS_SET(winograd);
+extern const TreeKernels FOR_THIS_SET(trees);
+extern const QuantizeKernels FOR_THIS_SET(quantize);
+extern const ByteKernels FOR_THIS_VARIANT(bytes);
+extern const BlockKernels FOR_THIS_VARIANT(blocks);

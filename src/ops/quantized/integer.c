@@ -16,9 +16,9 @@ static Roles roles_of(const Node *node) {
     return (Roles){"MatMul", -2, ((const MatMul *)node->attributes)->transpose_b ? -2 : -1, -1};
 }
 
-static const Formula *activation_of(const Node *node) {
-    return node_is(node, "ConvInteger") ? &((const Conv *)node->attributes)->activation
-                                        : &((const MatMul *)node->attributes)->activation;
+Formula *integer_product_activation(const Node *product) {
+    return node_is(product, "ConvInteger") ? &((Conv *)product->attributes)->activation
+                                           : &((MatMul *)product->attributes)->activation;
 }
 
 static Status integer_type(const ShapeCall *call, Error *error) {
@@ -33,10 +33,10 @@ static Status integer_type(const ShapeCall *call, Error *error) {
     bool scaled = shape_is_present(&inputs[INTEGER_SCALE]);
     REQUIRE(scaled || !(output || shape_is_present(&inputs[INTEGER_BIAS]) ||
                         shape_is_present(&inputs[INTEGER_RESIDUAL]) ||
-                        activation_of(call->node)->function != FUNCTION_IDENTITY),
+                        integer_product_activation(call->node)->function != FUNCTION_IDENTITY),
             error, "nothing can be fused into it without a scale");
     call->outputs[0].type = output ? output : scaled ? SARD_FLOAT32 : SARD_INT32;
-    return activation_check(activation_of(call->node), error);
+    return activation_check(integer_product_activation(call->node), error);
 }
 
 // One element, a vector along the axis, or something that broadcasts to the target.
@@ -109,7 +109,7 @@ static void apply_fused(const RunCall *call, int axis, const Tensor *product) {
     double *numbers = product->data;
     for (int64_t i = 0; i < product->count; i++)
         numbers[i] = numbers[i] * scales[i] + biases[i] + residuals[i];
-    formula_apply(activation_of(call->node), numbers, (size_t)product->count);
+    formula_apply(integer_product_activation(call->node), numbers, (size_t)product->count);
 
     const Tensor *zero = &inputs[INTEGER_OUTPUT_ZERO];
     if (!tensor_is_present(zero)) return;
@@ -131,8 +131,8 @@ static Status integer_reference(const RunCall *call, Error *error) {
 
     Node plain = {.entry = operator_newest(roles.float_operator)};
     plain.attributes = arena_copy(call->scratch, call->attributes, 1, plain.entry->attributes_size);
-    if (node_is(&plain, "Conv")) ((Conv *)plain.attributes)->activation = (Formula){0};
-    else ((MatMul *)plain.attributes)->activation = (Formula){0};
+    *integer_product_activation(
+        &(Node){.entry = call->node->entry, .attributes = plain.attributes}) = (Formula){0};
     TRY(node_run_reference(
         &(RunCall){&plain, plain.attributes, operands, &product, 4, 1, call->scratch}, error));
 

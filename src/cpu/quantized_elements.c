@@ -1,0 +1,193 @@
+// Quantising and dequantising with one scale, and arithmetic between the two. Each keeps the order
+// that its input has in memory.
+#include "cpu/quantized.h"
+
+// Floats between the stages stay in the first-level cache.
+enum { BLOCK = 1024 };
+
+// Either side holds floats or bytes.
+typedef struct {
+    void *data;
+    bool is_float;
+    LinkedQuantization quantization;
+} Side;
+
+typedef struct {
+    const Kernels *kernels;
+    Side inputs[2], output;
+    const Requantize *arithmetic; // Or NULL.
+    int64_t count;
+} Conversion;
+
+static void compute(const Conversion *step, float (*floats)[BLOCK], int64_t count) {
+    const MapKernel *functions = step->kernels->map->functions;
+    const Formula stages[] = {{.function = step->arithmetic->function},
+                              step->arithmetic->activation};
+    for (size_t i = 0; i < COUNT_OF(stages); i++)
+        if (stages[i].function != FUNCTION_IDENTITY)
+            functions[stages[i].function](&stages[i], (const float *[]){floats[0], floats[1]},
+                                          floats[0], count);
+}
+
+static void convert_blocks(const void *arguments, Share share) {
+    const Conversion *step = arguments;
+    const QuantizeKernels *kernels = step->kernels->quantize;
+    _Alignas(CACHE_LINE) float buffers[2][BLOCK];
+    for (int64_t first = share.first * BLOCK; first < share.end * BLOCK; first += BLOCK) {
+        int64_t count = minimum(step->count - first, BLOCK);
+        float *floats = buffers[0];
+        if (step->inputs[0].is_float) floats = (float *)step->inputs[0].data + first;
+        if (step->output.is_float) floats = (float *)step->output.data + first;
+        for (int i = 0; i < 2; i++)
+            if (step->inputs[i].data && !step->inputs[i].is_float)
+                kernels->dequantize((const uint8_t *)step->inputs[i].data + first,
+                                    quantization_read(&step->inputs[i].quantization),
+                                    i ? buffers[1] : floats, count);
+        if (step->arithmetic) compute(step, buffers, count);
+        if (!step->output.is_float)
+            kernels->quantize(floats, quantization_read(&step->output.quantization),
+                              (uint8_t *)step->output.data + first, count);
+    }
+}
+
+static Status run_conversion(const void *arguments, const StepContext *context, Error *error) {
+    (void)error;
+    const Conversion *step = arguments;
+    cpu_parallel(context, divide_up(step->count, BLOCK), BLOCK, convert_blocks, step);
+    return SARD_OK;
+}
+
+// Gives the first output the order of the first input that is as large, and the inputs that order.
+static void arrange_alike(const BindCall *call, Operand *inputs, int count) {
+    const Tensor *result = &call->outputs[0].tensor;
+    Operand *leader = &inputs[count > 1 && inputs[0].tensor.count < result->count];
+    for (int i = 0; i < count; i++) {
+        inputs[i].tensor.data = NULL;
+        tensor_broadcast(&inputs[i].tensor, result->rank, result->dims);
+    }
+    Order order = order_with_last(&leader->tensor, 0);
+    for (int i = 0; i < count; i++)
+        inputs[i] = binder_arrange(call->binder, &inputs[i], order.axes);
+    binder_allocate(call->binder, &call->outputs[0], order.axes);
+}
+
+// `scale` is followed by the zero point.
+static void link_side(Binder *binder, Side *side, const Operand *operand, const Operand *scale) {
+    side->is_float = operand->tensor.type == SARD_FLOAT32;
+    binder_link(binder, (void *)&side->data, operand);
+    if (!side->is_float)
+        quantization_link(binder, &side->quantization, scale, operand->tensor.type);
+}
+
+static Conversion *add_conversion(const BindCall *call, const char *name,
+                                  const Operand *output_scale) {
+    Conversion *step = BINDER_STEP(call->binder, name, run_conversion, Conversion);
+    *step = (Conversion){.kernels = cpu_of(call)->kernels, .count = call->outputs[0].tensor.count};
+    link_side(call->binder, &step->output, &call->outputs[0], output_scale);
+    return step;
+}
+
+// ---- QuantizeLinear and DequantizeLinear ----
+
+static bool accepts_linear(const Node *node) {
+    ElementType precision = ((const Quantize *)node->attributes)->precision;
+    const Value *scale = node->inputs[QUANTIZE_SCALE];
+    TypeSet types = TYPE_BIT(node->inputs[0]->shape.type) | TYPE_BIT(node->outputs[0]->shape.type);
+    return (types & TYPES_BYTE) && (types & TYPE_BIT(SARD_FLOAT32)) && is_single_or_absent(scale) &&
+           scale->shape.type == SARD_FLOAT32 && (!precision || precision == SARD_FLOAT32);
+}
+
+static Status bind_linear(const BindCall *call, Error *error) {
+    (void)error;
+    Operand input = call->inputs[QUANTIZE_INPUT];
+    const Operand *scale = &call->inputs[QUANTIZE_SCALE];
+    arrange_alike(call, &input, 1);
+    Conversion *step =
+        add_conversion(call, input.tensor.type == SARD_FLOAT32 ? "quantize" : "dequantize", scale);
+    link_side(call->binder, &step->inputs[0], &input, scale);
+    return SARD_OK;
+}
+
+// ---- Requantize ----
+
+static bool accepts_arithmetic(const Node *node) {
+    return activation_is_common(&((const Requantize *)node->attributes)->activation);
+}
+
+static Status bind_arithmetic(const BindCall *call, Error *error) {
+    (void)error;
+    Operand inputs[] = {call->inputs[REQUANTIZE_FIRST], call->inputs[REQUANTIZE_SECOND]};
+    int count = 1 + tensor_is_present(&inputs[1].tensor);
+    arrange_alike(call, inputs, count);
+    Conversion *step = add_conversion(call, "requantize", &call->inputs[REQUANTIZE_OUTPUT_SCALE]);
+    step->arithmetic = call->attributes;
+    for (int i = 0; i < count; i++)
+        link_side(call->binder, &step->inputs[i], &inputs[i],
+                  &call->inputs[(i ? REQUANTIZE_SECOND : REQUANTIZE_FIRST) + 1]);
+    return SARD_OK;
+}
+
+// ---- DynamicQuantizeLinear ----
+
+enum { RANGE_PIECES = 64 };
+
+typedef struct {
+    const QuantizeKernels *kernels;
+    const float *input;
+    int64_t count;
+    float *scale;
+    uint8_t *zero;
+} Ranging;
+
+typedef struct {
+    const Ranging *step;
+    int64_t piece;
+    float *lowest, *highest;
+} RangeJob;
+
+static void find_ranges(const void *arguments, Share share) {
+    const RangeJob *job = arguments;
+    int64_t first = share.first * job->piece,
+            end = minimum(share.end * job->piece, job->step->count);
+    job->step->kernels->widen_range(job->step->input + first, end - first,
+                                    &job->lowest[share.first], &job->highest[share.first]);
+}
+
+static Status run_ranging(const void *arguments, const StepContext *context, Error *error) {
+    (void)error;
+    const Ranging *step = arguments;
+    float ends[2][RANGE_PIECES] = {0}, lowest = 0, highest = 0;
+    RangeJob job = {step, maximum(divide_up(step->count, RANGE_PIECES), BLOCK), ends[0], ends[1]};
+    cpu_parallel(context, divide_up(step->count, job.piece), job.piece, find_ranges, &job);
+    step->kernels->widen_range(ends[0], 2 * RANGE_PIECES, &lowest, &highest);
+    dynamic_quantization(lowest, highest, step->scale, step->zero);
+    return SARD_OK;
+}
+
+static bool accepts_any(const Node *node) {
+    (void)node;
+    return true;
+}
+
+static Status bind_dynamic(const BindCall *call, Error *error) {
+    if (call->inputs[0].tensor.count == 0) return binder_use_reference(call, error);
+    Operand input = call->inputs[0];
+    arrange_alike(call, &input, 1);
+    for (int i = 1; i < 3; i++) binder_allocate(call->binder, &call->outputs[i], NULL);
+    Ranging *ranging = BINDER_STEP(call->binder, "range", run_ranging, Ranging);
+    *ranging = (Ranging){.kernels = cpu_of(call)->kernels->quantize, .count = input.tensor.count};
+    binder_link(call->binder, (void *)&ranging->input, &input);
+    binder_link(call->binder, (void *)&ranging->scale, &call->outputs[1]);
+    binder_link(call->binder, (void *)&ranging->zero, &call->outputs[2]);
+    link_side(call->binder, &add_conversion(call, "quantize", &call->outputs[1])->inputs[0], &input,
+              NULL);
+    return SARD_OK;
+}
+
+const CpuOperator cpu_quantized_elements[] = {
+    {"QuantizeLinear", accepts_linear, NULL, {bind_linear}},
+    {"DequantizeLinear", accepts_linear, NULL, {bind_linear}},
+    {"Requantize", accepts_arithmetic, NULL, {bind_arithmetic}},
+    {"DynamicQuantizeLinear", accepts_any, NULL, {bind_dynamic}},
+    {0},
+};

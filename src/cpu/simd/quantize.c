@@ -1,0 +1,46 @@
+// Between floats and bytes.
+#include "cpu/simd/integers.h"
+#include "cpu/simd/table.h"
+
+static void quantize(const float *input, Quantization quantization, uint8_t *output,
+                     int64_t count) {
+    Rounding rounding = rounding_for(quantization.zero, quantization.is_signed);
+    FOR_EACH_VECTOR(
+        count,
+        store_bytes(output + i,
+                    round_to_bytes(load_lanes(input + i, lanes) / quantization.scale, rounding),
+                    lanes));
+}
+
+static void dequantize(const uint8_t *input, Quantization quantization, float *output,
+                       int64_t count) {
+    uint32_t top = quantization.is_signed ? 128 : 0, zero = (uint32_t)quantization.zero + top;
+    FOR_EACH_VECTOR(count,
+                    store_lanes(output + i,
+                                words_to_floats((load_bytes(input + i, lanes) ^ top) - zero) *
+                                    quantization.scale,
+                                lanes));
+}
+
+// The range holds zero, so the zeros in a tail do no harm.
+static void widen_range(const float *input, int64_t count, float *lowest, float *highest) {
+    Vector low = vector_zero(), high = vector_zero();
+    FOR_EACH_VECTOR(count, {
+        Vector x = load_lanes(input + i, lanes);
+        low = vector_min(x, low);
+        high = vector_max(x, high);
+    });
+    for (int i = 0; i < LANES; i++) {
+        *lowest = low[i] < *lowest ? low[i] : *lowest;
+        *highest = high[i] > *highest ? high[i] : *highest;
+    }
+}
+
+static void flip(const uint8_t *input, uint8_t *output, int64_t count) {
+    int64_t i = 0;
+    for (; i + 4 * LANES <= count; i += 4 * LANES)
+        words_store(output + i, words_load(input + i) ^ 0x80808080u);
+    for (; i < count; i++) output[i] = input[i] ^ 0x80;
+}
+
+const QuantizeKernels FOR_THIS_SET(quantize) = {quantize, dequantize, widen_range, flip};

@@ -1,0 +1,332 @@
+// Exact products of bytes. A tile of 32-bit sums is gathered in registers and left in the
+// first-level cache, from where one epilogue serves products, depthwise products and maxima.
+//
+// With x and w as they are stored, the sum of (x - xz) (w - wz) over a depth of n is
+//     sum(x w) - xz sum(w) - wz (sum(x) - n xz),
+// of which only the first term needs the inner loop, and the last is mostly zero.
+#include "cpu/simd/epilogue.h"
+#include "cpu/simd/integers.h"
+
+#if defined(__AVX512VNNI__)
+#define HEIGHT 6
+#define EACH_HEIGHT(X, ...) \
+    X(1, __VA_ARGS__)       \
+    X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
+#else
+#define HEIGHT 4
+#define EACH_HEIGHT(X, ...) X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__)
+#endif
+#define WIDTH (VECTOR_REGISTERS / 8) // In vectors.
+
+// How many rows wait for the epilogue together.
+enum { BATCH = 12, QUAD_BYTES = BYTE_PANEL * QUAD };
+typedef uint32_t SumRow[BYTE_STRIP];
+
+// ---- Packing ----
+
+static void gather_quad(const ByteMatrix *source, const uint8_t *first, int64_t channels,
+                        int8_t *quad) {
+    if (channels == QUAD && source->columns == BYTE_PANEL && source->column_stride == 1) {
+        for (int64_t i = 0; i < BYTE_PANEL; i += LANES) {
+            Words words = {0};
+            UNROLLED
+            for (int k = 0; k < QUAD; k++)
+                words |= load_bytes(first + k * source->channel_stride + i, LANES) << 8 * k;
+            words_store(quad + i * QUAD, words);
+        }
+        return;
+    }
+    memset(quad, 0, QUAD_BYTES);
+    for (int64_t i = 0; i < source->columns; i++, first += source->column_stride, quad += QUAD)
+        if (channels == QUAD && source->channel_stride == 1) memcpy(quad, first, QUAD);
+        else
+            for (int64_t k = 0; k < channels; k++)
+                quad[k] = (int8_t)first[k * source->channel_stride];
+}
+
+typedef uint8_t Bytes __attribute__((vector_size(4 * LANES)));
+
+// Whether any byte, once `offset` is added to it, is above the limit.
+static bool any_above(const int8_t *weights, int64_t count, uint8_t offset, uint8_t limit) {
+    Words above = {0};
+    for (int64_t i = 0; i < count; i += 4 * LANES)
+        above |= (Words)((Bytes)words_load(weights + i) + offset > limit);
+    for (int i = 1; i < LANES; i++) above[0] |= above[i];
+    return above[0];
+}
+
+static void pack(const ByteMatrix *source, BytePanel *panel) {
+    int8_t *end = panel->weights;
+    for (int64_t tap = 0; tap < source->taps; tap++)
+        for (int64_t k = 0; k < source->channels; k += QUAD, end += QUAD_BYTES)
+            gather_quad(source,
+                        source->bytes + tap * source->tap_stride + k * source->channel_stride,
+                        minimum(source->channels - k, QUAD), end);
+    int64_t count = end - panel->weights;
+    panel->is_narrow = !any_above(panel->weights, count, source->is_signed ? 64 : 0, 128);
+    panel->shift = source->is_signed ? 0 : panel->is_narrow ? 64 : 128;
+    for (int64_t i = 0; i < BYTE_PANEL; i += LANES) {
+        Words sums = {0};
+        for (int8_t *quad = panel->weights + i * QUAD; quad < end; quad += QUAD_BYTES) {
+            Words shifted = (Words)((Bytes)words_load(quad) - (uint8_t)panel->shift);
+            words_store(quad, shifted);
+            sums = dot_bytes(sums, words_broadcast(0x01010101), shifted, true);
+        }
+        words_store(panel->sums + i, sums);
+    }
+}
+
+// ---- The epilogue ----
+
+typedef struct {
+    const ByteStrip *strip;
+    Activation activation;
+    Rounding rounding;
+    float reciprocal;
+} Finisher;
+
+static Finisher finisher_for(const ByteStrip *strip) {
+    return (Finisher){strip, activation_of(&strip->activation),
+                      rounding_for(strip->quantization.zero, strip->quantization.is_signed),
+                      1 / strip->quantization.scale};
+}
+
+typedef enum { FROM_SUMS, FROM_RESULTS } Source;
+typedef enum { TO_WORDS, TO_BYTES, TO_ITSELF } Target;
+
+INLINE void finish_rows(const Finisher *given, SumRow *sums, int64_t first, int64_t rows,
+                        Source source, Target target) {
+    const Finisher finisher = *given; // Copies, since bytes that are stored might be anything.
+    const ByteStrip *strip = finisher.strip;
+    const int64_t stride = strip->output_stride, columns = strip->columns;
+    const float *residual = strip->residual;
+    char *output = strip->output;
+    FOR_EACH_VECTOR(columns, {
+        Vector scale = vector_load(strip->scales + i), bias = vector_load(strip->biases + i);
+        for (int64_t r = 0, at = first * stride + i; r < rows; r++, at += stride) {
+            Vector x = vector_load(sums[r] + i);
+            if (source == FROM_SUMS) {
+                x = vector_fma(words_to_floats((Words)x), scale, bias);
+                if (residual) x += load_lanes(residual + at, lanes);
+                x = vector_clamp(x, finisher.activation.low, finisher.activation.high);
+            }
+            if (target == TO_ITSELF) vector_store(sums[r] + i, x);
+            else if (target == TO_WORDS) store_lanes((float *)output + at, x, lanes);
+            else
+                store_bytes(output + at, round_to_bytes(x * finisher.reciprocal, finisher.rounding),
+                            lanes);
+        }
+    });
+}
+
+static void finish(const Finisher *finisher, SumRow *sums, int64_t first, int64_t rows) {
+    const ByteStrip *strip = finisher->strip;
+    bool to_bytes = element_size(strip->type) == 1;
+    if (strip->type != SARD_INT32 && !finisher->activation.afterwards) {
+        if (to_bytes) finish_rows(finisher, sums, first, rows, FROM_SUMS, TO_BYTES);
+        else finish_rows(finisher, sums, first, rows, FROM_SUMS, TO_WORDS);
+        return;
+    }
+    if (strip->type != SARD_INT32) {
+        finish_rows(finisher, sums, first, rows, FROM_SUMS, TO_ITSELF);
+        int64_t runs = strip->columns == BYTE_STRIP ? 1 : rows;
+        for (int64_t r = 0; r < runs; r++)
+            activate_in_place(finisher->activation.afterwards, &strip->activation, (float *)sums[r],
+                              rows / runs * strip->columns);
+    }
+    if (to_bytes) finish_rows(finisher, sums, first, rows, FROM_RESULTS, TO_BYTES);
+    else finish_rows(finisher, sums, first, rows, FROM_RESULTS, TO_WORDS);
+}
+
+// ---- Products ----
+
+typedef struct {
+    const ByteStrip *strip;
+    const uint8_t *const *row_starts;
+    int64_t column;
+    const uint32_t *start; // What each column's sum starts from.
+    SumRow *sums;
+    const char *fetch; // Each step through the depth fetches a little of the next strip.
+    int64_t fetch_step;
+} Tile;
+
+static const BytePanel *panel_of(const ByteStrip *strip, int64_t column) {
+    return (const BytePanel *)(strip->weights + column / BYTE_PANEL * strip->weight_stride);
+}
+
+#define FOR_EACH_SUM(r, v) \
+    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++)
+
+INLINE void multiply_tile(Tile *tile, int rows, int vectors, bool narrow) {
+    const ByteStrip *strip = tile->strip;
+    const int64_t depth = strip->depth, panel_stride = strip->weight_stride,
+                  fetch_step = tile->fetch_step;
+    const int8_t *right = panel_of(strip, tile->column)->weights + tile->column % BYTE_PANEL * QUAD;
+    const char *fetch = tile->fetch;
+    Words sums[HEIGHT][WIDTH];
+    FOR_EACH_SUM(r, v) sums[r][v] = words_load(tile->start + tile->column + v * LANES);
+    for (int64_t segment = 0; segment < strip->segments; segment++) {
+        int64_t k = strip->segment_offsets[segment], end = k + depth;
+        for (; k < end; k += QUAD, right += QUAD_BYTES, fetch += fetch_step) {
+            Words weights[WIDTH];
+            UNROLLED
+            for (int v = 0; v < vectors; v++)
+                weights[v] = words_load(right + v * LANES / BYTE_PANEL * panel_stride +
+                                        v * LANES % BYTE_PANEL * QUAD);
+            __builtin_prefetch(fetch, 0, 2);
+            FOR_EACH_SUM(r, v)
+            sums[r][v] = dot_bytes(sums[r][v], words_broadcast_from(tile->row_starts[r] + k),
+                                   weights[v], narrow);
+        }
+    }
+    tile->fetch = fetch;
+    FOR_EACH_SUM(r, v) words_store(tile->sums[r] + tile->column + v * LANES, sums[r][v]);
+}
+
+// One function for each size of tile, so that each keeps its sums in registers. Panels are whole,
+// so only vectors as wide as a panel come in odd numbers.
+#if LANES == 16
+#define EACH_SIZE(X, narrow)  \
+    EACH_HEIGHT(X, 1, narrow) \
+    EACH_HEIGHT(X, 2, narrow) EACH_HEIGHT(X, 3, narrow) EACH_HEIGHT(X, 4, narrow)
+#else
+#define EACH_SIZE(X, narrow) EACH_HEIGHT(X, 2, narrow)
+#endif
+#if defined(__AVX512VNNI__)
+#define EACH_TILE(X) EACH_SIZE(X, 0)
+#else
+#define EACH_TILE(X) EACH_SIZE(X, 0) EACH_SIZE(X, 1)
+#endif
+
+#define DEFINE_TILE(rows, vectors, narrow)                       \
+    static void tile_##rows##_##vectors##_##narrow(Tile *tile) { \
+        multiply_tile(tile, rows, vectors, narrow);              \
+    }
+#define LIST_TILE(rows, vectors, narrow) \
+    [narrow][rows][vectors] = tile_##rows##_##vectors##_##narrow,
+
+EACH_TILE(DEFINE_TILE)
+static void (*const tiles[2][HEIGHT + 1][WIDTH + 1])(Tile *) = {EACH_TILE(LIST_TILE)};
+
+// The sum of x - xz along a row.
+static uint32_t centred_sum(const ByteStrip *strip, const uint8_t *row) {
+    Words sums = {0};
+    for (int64_t segment = 0; segment < strip->segments; segment++) {
+        const uint32_t *quads = (const void *)(row + strip->segment_offsets[segment]);
+        FOR_EACH_VECTOR(strip->depth / QUAD,
+                        sums = dot_bytes(sums, (Words)load_lanes(quads + i, lanes),
+                                         words_broadcast(0x01010101), true));
+    }
+    for (int i = 1; i < LANES; i++) sums[0] += sums[i];
+    return sums[0] - (uint32_t)(strip->segments * strip->depth * strip->input_zero);
+}
+
+// What the panels of a strip call for.
+typedef struct {
+    _Alignas(CACHE_LINE) uint32_t starts[BYTE_STRIP], zeros[BYTE_STRIP]; // -xz sum(w), and wz.
+    int64_t count;
+    bool narrow, has_zeros;
+} Columns;
+
+static void describe_columns(const ByteStrip *strip, Columns *columns) {
+    columns->count = round_up(strip->columns, BYTE_PANEL);
+    columns->narrow = !HAS_DOT_BYTES;
+    Mask any = {0};
+    for (int64_t i = 0; i < columns->count; i += LANES) {
+        const BytePanel *panel = panel_of(strip, i);
+        Words zeros = words_load(strip->weight_zeros + i) - (uint32_t)panel->shift;
+        words_store(columns->starts + i,
+                    words_load(panel->sums + i % BYTE_PANEL) * (uint32_t)-strip->input_zero);
+        words_store(columns->zeros + i, zeros);
+        any |= (Mask)vector_fill_beyond((Vector)zeros, strip->columns - i, 0);
+        columns->narrow &= panel->is_narrow != 0;
+    }
+    columns->has_zeros = false;
+    for (int i = 0; i < LANES; i++) columns->has_zeros |= any[i] != 0;
+}
+
+static void subtract_zeros(const Columns *columns, uint32_t row_sum, uint32_t *sums) {
+    for (int64_t i = 0; i < columns->count; i += LANES)
+        words_store(sums + i, words_load(sums + i) - words_load(columns->zeros + i) * row_sum);
+}
+
+static void multiply(const ByteStrip *strip) {
+    Columns columns;
+    describe_columns(strip, &columns);
+    Finisher finisher = finisher_for(strip);
+    _Alignas(CACHE_LINE) SumRow sums[BATCH];
+    Tile tile = {.strip = strip, .start = columns.starts, .fetch = strip->weights};
+    if (strip->upcoming) {
+        int64_t tile_count =
+            divide_up(strip->rows, HEIGHT) * divide_up(columns.count, WIDTH * LANES);
+        tile.fetch = strip->upcoming;
+        tile.fetch_step = minimum(divide_up(BYTE_STRIP * QUAD, tile_count), CACHE_LINE);
+    }
+    for (int64_t first = 0; first < strip->rows; first += BATCH) {
+        int64_t rows = minimum(strip->rows - first, BATCH);
+        for (tile.column = 0; tile.column < columns.count; tile.column += WIDTH * LANES)
+            for (int64_t r = 0; r < rows; r += HEIGHT) {
+                tile.row_starts = strip->row_starts + first + r;
+                tile.sums = sums + r;
+                tiles[columns.narrow][minimum(rows - r, HEIGHT)]
+                     [minimum((columns.count - tile.column) / LANES, WIDTH)](&tile);
+            }
+        for (int64_t r = 0; columns.has_zeros && r < rows; r++)
+            subtract_zeros(&columns, centred_sum(strip, strip->row_starts[first + r]), sums[r]);
+        finish(&finisher, sums, first, rows);
+    }
+}
+
+// ---- One channel for each column ----
+
+enum { PIXELS = BATCH / 2 };
+
+// x (w - wz), where x is a byte and w - wz has nine bits.
+INLINE Words scale_bytes(Words bytes, Words weights) {
+    return LANES > 4 ? dot_shorts(bytes, weights) : bytes * weights;
+}
+
+INLINE void slide_vector(const ByteStrip *strip, const uint8_t *const *pixels, int64_t column,
+                         int64_t lanes, bool is_maximum, SumRow *results) {
+    uint32_t top = strip->signed_weights ? 128 : 0;
+    Words zeros = words_load(strip->weight_zeros + column) + top, total = {0}, sums[PIXELS] = {0};
+    for (int64_t tap = 0; tap < strip->segments; tap++) {
+        Words weights = {0};
+        if (!is_maximum)
+            weights =
+                (load_bytes(strip->weights + tap * strip->weight_stride + column, lanes) ^ top) -
+                zeros;
+        total += weights;
+        int64_t offset = strip->segment_offsets[tap] + column;
+        UNROLLED
+        for (int r = 0; r < PIXELS; r++) {
+            Words x = load_bytes(pixels[r] + offset, LANES);
+            if (is_maximum)
+                sums[r] = (Words)select_above((Mask)x, (Mask)sums[r], (Vector)x, (Vector)sums[r]);
+            else sums[r] += scale_bytes(x, weights);
+        }
+    }
+    Words excess = (is_maximum ? words_broadcast(1) : total) * (uint32_t)strip->input_zero;
+    UNROLLED
+    for (int r = 0; r < PIXELS; r++) words_store(results[r] + column, sums[r] - excess);
+}
+
+INLINE void slide(const ByteStrip *strip, bool is_maximum) {
+    Finisher finisher = finisher_for(strip);
+    _Alignas(CACHE_LINE) SumRow sums[BATCH];
+    for (int64_t first = 0; first < strip->rows; first += BATCH) {
+        int64_t rows = minimum(strip->rows - first, BATCH);
+        const uint8_t *pixels[BATCH];
+        for (int64_t r = 0; r < BATCH; r++)
+            pixels[r] = strip->row_starts[first + minimum(r, rows - 1)];
+        for (int64_t r = 0; r < rows; r += PIXELS)
+            FOR_EACH_VECTOR(strip->columns,
+                            slide_vector(strip, pixels + r, i, lanes, is_maximum, sums + r));
+        finish(&finisher, sums, first, rows);
+    }
+}
+
+static void depthwise(const ByteStrip *strip) { slide(strip, false); }
+static void window_maximum(const ByteStrip *strip) { slide(strip, true); }
+
+const ByteKernels FOR_THIS_VARIANT(bytes) = {pack, multiply, depthwise, window_maximum};

@@ -1,0 +1,17 @@
+"""Running a model on the tuned CPU kernels of every instruction set."""
+
+import platform
+
+from support.graphs import assert_close, run
+
+# Each is a limit, so a machine that lacks one runs the next.
+X86_SETS = ["avx512_vnni", "avx512", "avx2"] if platform.machine() == "x86_64" else []
+INSTRUCTION_SETS = [*X86_SETS, "portable"]
+
+
+def tuned_answers(model, feeds):
+    """The outputs for each set, which must not depend on the number of threads."""
+    for name in INSTRUCTION_SETS:
+        outputs = run(model, feeds, instruction_set=name, threads=1)
+        assert_close(run(model, feeds, instruction_set=name, threads=3), outputs, rtol=0, atol=0)
+        yield outputs
