@@ -191,7 +191,7 @@ static ByteGemm gemm_over(const Image *image, int64_t groups, int64_t channel_st
 static Status bind_convolution(const BindCall *call, Error *error) {
     const Conv *conv = call->attributes;
     Operand weights = call->inputs[INTEGER_WEIGHTS];
-    Image image = image_resolve(call, &conv->window, &weights.tensor);
+    Image image = image_resolve(&call->inputs[0], &conv->window, &weights.tensor);
     bool depthwise = is_depthwise(call->node, &weights.tensor);
     ByteGemm gemm =
         depthwise ? gemm_over(&image, 1, BYTE_PANEL) : gemm_over(&image, conv->group, QUAD);
@@ -213,7 +213,8 @@ static bool accepts_pooling(const Node *node) {
 }
 
 static Status bind_pooling(const BindCall *call, Error *error) {
-    Image image = image_resolve(call, &((const Pooling *)call->attributes)->window, NULL);
+    Image image =
+        image_resolve(&call->inputs[0], &((const Pooling *)call->attributes)->window, NULL);
     ByteGemm gemm = gemm_over(&image, 1, BYTE_PANEL);
     gemm.kernel = cpu_of(call)->kernels->bytes->maximum;
     gemm.input_quantization.is_signed = gemm.output_quantization.is_signed =
