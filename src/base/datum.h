@@ -35,7 +35,8 @@ struct SardValue {
     Tensor tensor;
     const Device *device; // NULL for the host.
     Storage storage;
-    Datum *owner;                  // Kept alive for as long as this datum.
+    size_t capacity; // In bytes, if a context may use the memory again for another tensor.
+    Datum *owner;    // Kept alive for as long as this datum.
     void (*on_free)(Datum *datum); // Optional: frees memory that lies apart, or unmaps a file.
     void (*on_discard)(void *start, size_t length); // Of a mapped file: gives pages back.
     Arena strings;        // The bytes that a string tensor's elements point to.

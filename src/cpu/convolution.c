@@ -98,6 +98,14 @@ static void find_rows(const void *argument, const float *input, int64_t first, i
 
 // ---- Binding ----
 
+static void clear_slice(Binder *binder, Operand slice) {
+    static const float zero = 0;
+    Tensor scalar = tensor_dense(SARD_FLOAT32, 0, NULL, (void *)&zero);
+    Operand zeros = binder_known(binder, &scalar);
+    tensor_broadcast(&zeros.tensor, slice.tensor.rank, slice.tensor.dims);
+    cpu_bind_copy(binder, &zeros, &slice);
+}
+
 // Copies the image into dense memory with its padding around it along the last axis, after which
 // the window's taps along that axis lie together and make one segment.
 static void join_last_taps(Binder *binder, Image *image) {
@@ -110,7 +118,9 @@ static void join_last_taps(Binder *binder, Image *image) {
         Operand padded = binder_temporary(binder, SARD_FLOAT32, wider.rank, wider.dims);
         tensor_set_order(&padded.tensor, order.axes);
         Operand inner = operand_slice(&padded, last, across->pad_before, across->input);
-        cpu_bind_fill(binder, NULL, &padded);
+        clear_slice(binder, operand_slice(&padded, last, 0, across->pad_before));
+        clear_slice(binder, operand_slice(&padded, last, across->pad_before + across->input,
+                                          across->pad_after));
         cpu_bind_copy(binder, &image->input, &inner);
         image->input = padded;
     }

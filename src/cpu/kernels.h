@@ -142,7 +142,8 @@ enum { MAX_WINOGRAD_SPAN = 6 };
 typedef struct {
     float *output;
     int64_t rows, columns; // Those inside the image.
-    int64_t row_pixels, pixel_stride;
+    int64_t down, across;  // How many pixels apart they are.
+    int64_t pixel_stride;
     Epilogue epilogue; // Its residual starts at the same pixel, and has the same rows.
 } WinogradTarget;
 

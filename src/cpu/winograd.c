@@ -23,10 +23,16 @@ typedef struct {
     int64_t image, y, x; // Of its first output.
 } Place;
 
+static int64_t first_output(int64_t tile, int size, int64_t dilation) {
+    return dilation == 1 ? tile * size : tile / dilation * dilation * size + tile % dilation;
+}
+
 static Place place_of(const Winograd *step, int64_t tile) {
     int64_t row = tile / step->tiles_across;
-    return (Place){row / step->tiles_down, row % step->tiles_down * step->size,
-                   tile % step->tiles_across * step->size};
+    return (Place){
+        row / step->tiles_down,
+        first_output(row % step->tiles_down, step->size, step->image.down.dilation),
+        first_output(tile % step->tiles_across, step->size, step->image.first.across.dilation)};
 }
 
 static void transform_input(const Winograd *step, Place place, float *transformed) {
@@ -34,9 +40,10 @@ static void transform_input(const Winograd *step, Place place, float *transforme
     const WindowAxis *down = &image->down, *across = &image->first.across;
     const float *pixels[MAX_WINOGRAD_SPAN * MAX_WINOGRAD_SPAN], **next = pixels;
     const float *input = image->input + place.image * image->image_stride;
-    int64_t top = place.y - down->pad_before, left = place.x - across->pad_before;
-    for (int64_t y = top; y < top + step->size + 2; y++)
-        for (int64_t x = left; x < left + step->size + 2; x++) {
+    for (int i = 0; i < step->size + 2; i++)
+        for (int j = 0; j < step->size + 2; j++) {
+            int64_t y = place.y - down->pad_before + i * down->dilation;
+            int64_t x = place.x - across->pad_before + j * across->dilation;
             bool inside =
                 (uint64_t)y < (uint64_t)down->input && (uint64_t)x < (uint64_t)across->input;
             *next++ = inside ? input + y * image->row_stride + x * image->first.pixel_stride
@@ -48,14 +55,16 @@ static void transform_input(const Winograd *step, Place place, float *transforme
 
 static void transform_output(const Winograd *step, Place place, int64_t filter, int64_t count,
                              const float *products) {
-    int64_t height = step->image.down.output, width = step->image.first.across.output;
-    int64_t pixel = (place.image * height + place.y) * width + place.x;
-    WinogradTarget target = {.output = step->image.output + pixel * step->filters + filter,
-                             .rows = minimum(height - place.y, step->size),
-                             .columns = minimum(width - place.x, step->size),
-                             .row_pixels = width,
-                             .pixel_stride = step->filters,
-                             .epilogue = step->epilogue};
+    const WindowAxis *down = &step->image.down, *across = &step->image.first.across;
+    int64_t pixel = (place.image * down->output + place.y) * across->output + place.x;
+    WinogradTarget target = {
+        .output = step->image.output + pixel * step->filters + filter,
+        .rows = minimum(divide_up(down->output - place.y, down->dilation), step->size),
+        .columns = minimum(divide_up(across->output - place.x, across->dilation), step->size),
+        .down = across->output * down->dilation,
+        .across = across->dilation,
+        .pixel_stride = step->filters,
+        .epilogue = step->epilogue};
     if (target.epilogue.bias) target.epilogue.bias += filter;
     if (target.epilogue.residual)
         target.epilogue.residual += pixel * target.epilogue.residual_stride + filter;
@@ -161,8 +170,8 @@ static Status bind(const BindCall *call, Error *error) {
     image_rows_describe(&step->image, &image);
     step->zeros = ARENA_ARRAY(binder_arena(binder), float, (size_t)step->image.first.channels);
     step->filters = weights->tensor.dims[0];
-    step->tiles_down = divide_up(image.axes[0].output, step->size);
-    step->tiles_across = divide_up(image.axes[1].output, step->size);
+    step->tiles_down = winograd_tiles(image.axes[0].output, step->size, image.axes[0].dilation);
+    step->tiles_across = winograd_tiles(image.axes[1].output, step->size, image.axes[1].dilation);
     step->tiles = step->image.images * step->tiles_down * step->tiles_across;
     choose_blocks(step, cpu_of(call), binder);
     binder_link(binder, (void *)&step->image.input, &image.input);

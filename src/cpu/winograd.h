@@ -10,6 +10,13 @@ enum { WINOGRAD_LEAST_TILES = 12 };
 
 static inline int winograd_positions(int size) { return (size + 2) * (size + 2); }
 
+// How many tiles cover one axis. A dilated filter sees `dilation` interleaved images, and a tile
+// lies in one of them.
+static inline int64_t winograd_tiles(int64_t outputs, int size, int64_t dilation) {
+    int64_t whole = outputs / dilation / size;
+    return whole * dilation + minimum(outputs - whole * dilation * size, dilation);
+}
+
 bool winograd_accepts(const Node *node);
 Status winograd_prepare(Cpu *cpu, Graph *graph, Node *node, Error *error);
 

@@ -3,6 +3,8 @@
 #include "cpu/winograd.h"
 #include "ops/convolution.h"
 
+#include <math.h>
+
 enum {
     LEAST_CHANNELS = 32, // With fewer, the transforms cost more than they save.
     LEAST_FILTERS = 16,
@@ -25,6 +27,24 @@ int winograd_size_of(const char *name) {
     return 0;
 }
 
+// Compares the multiplications for one pair of channels, the transforms counting as a third more.
+// Reading a weight costs as much as using it for the least number of tiles.
+static int cheapest_size(const Shape *output, Integers dilations) {
+    double images = dim_is_integer(output->dims[0]) ? (double)output->dims[0].number : 1;
+    double pixels = images * (double)output->dims[2].number * (double)output->dims[3].number;
+    double least = 9 * fmax(pixels, WINOGRAD_LEAST_TILES);
+    int best = 0;
+    for (int size = 2; size <= 4; size += 2) {
+        double tiles = images;
+        for (size_t axis = 0; axis < 2; axis++)
+            tiles *= (double)winograd_tiles(output->dims[2 + axis].number, size,
+                                            axis < dilations.count ? dilations.items[axis] : 1);
+        double cost = fmax(tiles, WINOGRAD_LEAST_TILES) * winograd_positions(size) * 4 / 3;
+        if (cost < least) least = cost, best = size;
+    }
+    return best;
+}
+
 // The tile's size, or zero if the method does not suit the node.
 static int choose_size(const Node *node) {
     const Conv *conv = node->attributes;
@@ -32,21 +52,20 @@ static int choose_size(const Node *node) {
     const Dim *dims = weights->shape.dims;
     if (!cpu_accepts_floats(node) || !is_weight(weights) || weights->shape.rank != 4 ||
         !dim_is(dims[2], 3) || !dim_is(dims[3], 3) || conv->group != 1 ||
-        !all_ones(conv->window.strides) || !all_ones(conv->window.dilations) ||
-        dims[1].number < LEAST_CHANNELS || dims[0].number < LEAST_FILTERS)
+        !all_ones(conv->window.strides) || dims[1].number < LEAST_CHANNELS ||
+        dims[0].number < LEAST_FILTERS)
         return 0;
     if (!weights->constant) return winograd_size_of(weights->packing);
 
     const Shape *output = &node->outputs[0]->shape;
-    if (output->rank != 4 || !dim_is_integer(output->dims[2]) || !dim_is_integer(output->dims[3]))
-        return dims[0].number * dims[1].number <= LARGE_WEIGHTS ? 4 : 2;
-    int64_t images = dim_is_integer(output->dims[0]) ? output->dims[0].number : 1;
-    for (int size = 4; size >= 2; size -= 2)
-        if (images * divide_up(output->dims[2].number, size) *
-                divide_up(output->dims[3].number, size) >=
-            WINOGRAD_LEAST_TILES)
-            return size;
-    return 0;
+    Integers dilations = conv->window.dilations;
+    if (output->rank != 4 || !dim_is_integer(output->dims[2]) || !dim_is_integer(output->dims[3])) {
+        bool dilated = !all_ones(dilations);
+        if (dilated && (dilations.items[0] > 4 || dilations.items[dilations.count - 1] > 4))
+            return 0;
+        return dims[0].number * dims[1].number <= LARGE_WEIGHTS && !dilated ? 4 : 2;
+    }
+    return cheapest_size(output, dilations);
 }
 
 bool winograd_accepts(const Node *node) { return choose_size(node) > 0; }

@@ -7,6 +7,9 @@
 enum { RUNS_PER_REVIEW = 64 };
 static const uint64_t idle_nanoseconds = 2000000000;
 
+// A generated token's results are the next one's inputs, so they come free a run later.
+enum { RUNS_A_SPARE_WAITS = 2, LARGE_TENSOR = 32 << 10 };
+
 static bool try_to_take(Context *context) {
     return !atomic_load_explicit(&context->busy, memory_order_relaxed) &&
            !atomic_exchange_explicit(&context->busy, true, memory_order_acquire);
@@ -119,7 +122,8 @@ void context_return(Context *context, bool failed) {
     if (!context) return;
     if (failed) give_memory_back(context);
     arena_reset(&context->scratch);
-    drop_spares(context, context->runs);
+    if (context->runs >= RUNS_A_SPARE_WAITS)
+        drop_spares(context, context->runs - RUNS_A_SPARE_WAITS + 1);
     if (++context->runs % RUNS_PER_REVIEW == 0) review(context);
     put_down(context);
 }
@@ -176,25 +180,47 @@ char *workshop_reserve(Workshop *workshop, size_t size) {
     return workshop->memory->tensor.data;
 }
 
+// Large tensors get some room to grow, as a cache does from run to run.
+static size_t capacity_for(const Tensor *like) {
+    size_t size = memory_size((size_t)like->count, element_size(like->type));
+    if (size < LARGE_TENSOR) return size;
+    int64_t step = (int64_t)1 << (61 - __builtin_clzll(size));
+    return (size_t)round_up((int64_t)size, step);
+}
+
 Datum *context_take_tensor(Context *context, const Tensor *like, const Device *device) {
+    size_t capacity = capacity_for(like);
     Datum *datum = NULL;
     for (int i = context->spare_count - 1; i >= 0 && !datum; i--) {
         Datum *spare = context->spares[i].datum;
-        if (spare->device != device || tensor_bytes(&spare->tensor) != tensor_bytes(like)) continue;
+        if (spare->capacity != capacity || spare->device != device || !datum_is_unshared(spare))
+            continue;
         datum = spare;
         context->spares[i] = context->spares[--context->spare_count];
     }
-    if (!datum) datum = datum_like(NULL, like, device);
+    if (!datum) {
+        Tensor bytes = tensor_dense(SARD_UINT8, 1, (int64_t[]){(int64_t)capacity}, NULL);
+        datum = datum_like(NULL, &bytes, device);
+        datum->capacity = capacity;
+    }
     void *data = datum->tensor.data;
     datum->tensor = *like;
     datum->tensor.data = data;
     return datum;
 }
 
+static bool keep_as_spare(Context *context, Datum *datum) {
+    if (context->spare_count == SPARES_KEPT) return false;
+    context->spares[context->spare_count++] = (Spare){datum, context->runs};
+    return true;
+}
+
 void context_release(Context *context, Datum *datum) {
-    bool reusable = datum && datum->kind == SARD_TENSOR && datum->storage == STORAGE_OWN &&
-                    datum->tensor.type != SARD_STRING && datum_is_unshared(datum);
-    if (reusable && context->spare_count < SPARES_KEPT)
-        context->spares[context->spare_count++] = (Spare){datum, context->runs};
-    else datum_release(datum);
+    bool reusable = datum && datum->capacity && datum_is_unshared(datum);
+    if (!reusable || !keep_as_spare(context, datum)) datum_release(datum);
+}
+
+void context_watch_result(Context *context, Datum *datum) {
+    if (datum->capacity >= LARGE_TENSOR && !datum->device && keep_as_spare(context, datum))
+        datum_retain(datum);
 }

@@ -4,7 +4,7 @@
 #include "plan/plan.h"
 #include "runtime/engine.h"
 
-enum { PLANS_KEPT = 8, SPARES_KEPT = 128 };
+enum { PLANS_KEPT = 8, SPARES_KEPT = 512 };
 
 // What a context has for one back end.
 typedef struct {
@@ -25,7 +25,8 @@ typedef struct {
     Plan *plans[PLANS_KEPT]; // The most recently used first.
 } PlanCache;
 
-// A tensor that passed between stages, kept so that the next run need not allocate it.
+// A tensor that passed between stages or went to the caller, kept so that a coming run need not
+// allocate it again, or fault its pages in. It can be used once nobody else has it.
 typedef struct {
     Datum *datum;
     uint64_t run;
@@ -69,3 +70,6 @@ Datum *context_take_tensor(Context *context, const Tensor *like, const Device *d
 
 // Gives up a reference, and keeps the tensor as a spare if it was the last. Accepts NULL.
 void context_release(Context *context, Datum *datum);
+
+// Keeps a large result as a spare, for when the caller has freed it.
+void context_watch_result(Context *context, Datum *datum);

@@ -165,8 +165,11 @@ static Status hand_over(Context *context, Datum **results, Datum **outputs, Erro
     for (size_t i = 0; i < info->output_count; i++)
         if (outputs[i] && results[i] != outputs[i])
             TRY(datum_assign(results[i], outputs[i], &context->scratch, error));
-    for (size_t i = 0; i < info->output_count; i++)
-        if (!outputs[i]) outputs[i] = datum_retain(results[i]);
+    for (size_t i = 0; i < info->output_count; i++) {
+        if (outputs[i]) continue;
+        outputs[i] = datum_retain(results[i]);
+        context_watch_result(context, results[i]);
+    }
     return SARD_OK;
 }
 

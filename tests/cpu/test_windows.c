@@ -14,7 +14,8 @@ static void add_number(Label *list, int64_t number) {
 static RandomWindow random_window(Trial *trial, int spatial) {
     RandomWindow window = {.rank = spatial + 2, .input = {trial_integer(trial, 1, 2)}};
     for (int axis = 2; axis < window.rank; axis++) {
-        int64_t kernel = window.kernel[axis] = trial_integer(trial, 1, spatial == 3 ? 2 : 5);
+        int64_t kernel = window.kernel[axis] =
+            trial_integer(trial, 1, spatial == 3 ? 2 : 8 - spatial);
         int64_t dilation = trial_chance(trial, 20) ? 2 : 1;
         window.input[axis] =
             (kernel - 1) * dilation + trial_integer(trial, 1, spatial == 3 ? 4 : 13);
@@ -72,12 +73,20 @@ static void general_convolutions_agree(void **state) {
     trial_compare(*state, (Comparison){general, 150, "gemm", 5e-6, false});
 }
 
+// Without an activation, which would hide how large the sums are.
 static Value *deep(Trial *trial) {
-    return grouped(trial, 1, 1, trial_integer(trial, 400, 2500), 65, true);
+    RandomWindow window = random_window(trial, 1);
+    window.input[1] = window.kernel[1] = trial_integer(trial, 400, 2500);
+    window.kernel[0] = 65;
+    Value *input = trial_input(trial, SARD_FLOAT32, window.rank, window.input);
+    Value *weights = trial_weight(trial, window.rank, window.kernel),
+          *bias = trial_optional(trial, DIMS(65));
+    return emit(&trial->builder, VALUES(input, weights, bias), "Conv %s",
+                window_text(trial, &window));
 }
 
 static void convolutions_deeper_than_a_block_agree(void **state) {
-    trial_compare(*state, (Comparison){deep, 8, "gemm", 3e-5, false});
+    trial_compare(*state, (Comparison){deep, 8, "gemm", 5e-6, false});
 }
 
 static Value *depthwise(Trial *trial) {
@@ -95,8 +104,9 @@ static Value *three_by_three(Trial *trial) {
     Value *input = trial_input(trial, SARD_FLOAT32,
                                DIMS(images, channels, height, trial_integer(trial, 6, 22)));
     Value *weights = trial_weight(trial, DIMS(filters, channels, 3, 3));
-    return convolve(trial, input, weights,
-                    trial_chance(trial, 60) ? "pads=[1,1,1,1]" : "pads=[0,2,1,0]", true);
+    static const char *const windows[] = {"pads=[1,1,1,1]", "pads=[0,2,1,0]",
+                                          "pads=[2,3,2,3] dilations=[2,3]"};
+    return convolve(trial, input, weights, windows[trial_integer(trial, 0, 2)], true);
 }
 
 static void winograd_convolutions_agree(void **state) {

@@ -4,7 +4,10 @@
 // nothing is copied at run time. Every sum runs through the depth in order, however it is blocked.
 #include "cpu/simd/epilogue.h"
 
-enum { TILE_COLUMNS = TILE_VECTORS * LANES };
+enum {
+    TILE_COLUMNS = TILE_VECTORS * LANES,
+    FETCHED_PANELS = TILE_COLUMNS > PANEL ? 2 : 1, // Of the next block, by one tile.
+};
 
 // One tile's place in its block.
 typedef struct {
@@ -44,7 +47,9 @@ INLINE void accumulate(const Tile *tile, int rows, int vectors,
             for (int v = 0; v < vectors; v++)
                 weights[v] =
                     vector_load(right + v * LANES / PANEL * panel_stride + v * LANES % PANEL);
-            __builtin_prefetch(fetch, 0, 2);
+            UNROLLED
+            for (int i = 0; i < FETCHED_PANELS; i++)
+                __builtin_prefetch(fetch + i * panel_stride * 4, 0, 2);
             FOR_EACH_SUM(r, v)
             sums[r][v] = vector_fma(vector_broadcast(left[r][k]), weights[v], sums[r][v]);
         }
@@ -130,27 +135,27 @@ static int64_t next_height(int64_t remaining) {
     return remaining < 2 * TILE_ROWS ? (remaining + 1) / 2 : TILE_ROWS;
 }
 
-// Spreads the fetching of the next block over this one's tiles: each fetches a share of one panel.
+// Spreads the fetching of the next block evenly over this one's tiles: each fetches a share of a
+// few panels.
 typedef struct {
     const char *panel;
-    int64_t panels_left, share, shares, step;
+    int64_t groups_left, share, shares, step;
 } Fetcher;
 
 static Fetcher fetcher_for(const GemmBlock *block) {
-    Fetcher fetcher = {.panel = (const char *)block->upcoming, .shares = 1, .step = CACHE_LINE};
-    if (!block->upcoming) return fetcher;
-    fetcher.panels_left = divide_up(block->columns, PANEL);
+    if (!block->upcoming) return (Fetcher){0};
+    int64_t groups = divide_up(block->columns, FETCHED_PANELS * PANEL);
     int64_t tile_count =
         divide_up(block->rows, TILE_ROWS) * divide_up(block->columns, TILE_COLUMNS);
-    while (fetcher.step > 4 && 2 * fetcher.shares * fetcher.panels_left <= tile_count)
-        fetcher.shares *= 2, fetcher.step /= 2;
-    return fetcher;
+    int64_t shares = clamp(tile_count / groups, 1, 16);
+    return (Fetcher){(const char *)block->upcoming, groups, 0, shares,
+                     divide_up(CACHE_LINE, shares)};
 }
 
 static void assign_fetch(Fetcher *fetcher, Tile *tile) {
     const GemmBlock *block = tile->block;
-    if (fetcher->panels_left == 0) {
-        tile->fetch = (const char *)tile;
+    if (fetcher->groups_left == 0) {
+        tile->fetch = (const char *)block->panels;
         tile->fetch_step = 0;
         return;
     }
@@ -158,8 +163,8 @@ static void assign_fetch(Fetcher *fetcher, Tile *tile) {
     tile->fetch_step = fetcher->step;
     if (++fetcher->share < fetcher->shares) return;
     fetcher->share = 0;
-    fetcher->panels_left--;
-    fetcher->panel += block->panel_stride * (int64_t)sizeof(float);
+    fetcher->groups_left--;
+    fetcher->panel += FETCHED_PANELS * block->panel_stride * (int64_t)sizeof(float);
 }
 
 static void multiply(const GemmBlock *block) {

@@ -117,17 +117,76 @@ INLINE void slide(Combination combination, const Job *job) {
     }
 }
 
+// ---- The usual depthwise filters ----
+
+// With the filter's width and stride known, a strip of outputs loads each input once for all the
+// taps that meet it. Seven divides the width of most images.
+enum { STRIP = 7, WIDEST_FILTER = 7 };
+
+INLINE void convolve_strip(const Job *job, int width, int stride, int64_t pixel, int64_t channel,
+                           int64_t lanes) {
+    const SlidingRow *row = job->row;
+    const int64_t start = pixel * stride - row->across.pad_before, pixel_stride = row->pixel_stride;
+    const uint64_t input_width = (uint64_t)row->across.input;
+    Vector sums[STRIP], weights[WIDEST_FILTER];
+    Vector bias =
+        job->epilogue->bias ? load_lanes(job->epilogue->bias + channel, lanes) : vector_zero();
+    UNROLLED for (int p = 0; p < STRIP; p++) sums[p] = bias;
+    for (int64_t y = 0; y < row->rows; y++) {
+        const float *input = row->input + row_offset(row, y) + channel;
+        UNROLLED
+        for (int tap = 0; tap < width; tap++)
+            weights[tap] =
+                vector_load(job->weights + (y * width + tap) * job->weight_stride + channel);
+        _Pragma("GCC unroll 19") for (int x = 0; x < (STRIP - 1) * stride + width; x++) {
+            if ((uint64_t)(start + x) >= input_width) continue;
+            Vector value = load_lanes(input + (start + x) * pixel_stride, lanes);
+            UNROLLED
+            for (int p = 0; p < STRIP; p++)
+                if (x >= p * stride && x < p * stride + width)
+                    sums[p] = vector_fma(value, weights[x - p * stride], sums[p]);
+        }
+    }
+    const int64_t count = row->across.output - pixel, channels = row->channels;
+    float *output = row->output + pixel * channels + channel;
+    const Job own = *job; // Which the stores cannot change.
+    UNROLLED
+    for (int p = 0; p < STRIP; p++)
+        if (p < count)
+            store_lanes(output + p * channels,
+                        finish(WEIGHTED_SUM, &own, (Patch){0}, sums[p], pixel + p, channel, lanes),
+                        lanes);
+}
+
+#define EACH_FILTER(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)
+#define DEFINE_FILTER(width, stride)                                              \
+    static void filter_##width##_by_##stride(const Job *job) {                    \
+        for (int64_t pixel = 0; pixel < job->row->across.output; pixel += STRIP)  \
+            FOR_EACH_VECTOR(job->row->channels,                                   \
+                            convolve_strip(job, width, stride, pixel, i, lanes)); \
+    }
+#define LIST_FILTER(width, stride) [width][stride] = filter_##width##_by_##stride,
+
+EACH_FILTER(DEFINE_FILTER)
+static void (*const filters[WIDEST_FILTER + 1][3])(const Job *) = {EACH_FILTER(LIST_FILTER)};
+
 static void depthwise(const SlidingRow *row, const float *weights, const Epilogue *epilogue) {
     Job job = {.row = row,
                .weights = weights,
                .weight_stride = round_up(row->channels, PANEL),
                .epilogue = epilogue,
                .activation = activation_of(&epilogue->activation)};
-    slide(WEIGHTED_SUM, &job);
+    const WindowAxis *across = &row->across;
+    bool usual = across->kernel <= WIDEST_FILTER && across->stride <= 2 && across->dilation == 1;
+    if (usual && filters[across->kernel][across->stride])
+        filters[across->kernel][across->stride](&job);
+    else slide(WEIGHTED_SUM, &job);
     if (job.activation.afterwards)
         activate_in_place(job.activation.afterwards, &epilogue->activation, row->output,
-                          row->across.output * row->channels);
+                          across->output * row->channels);
 }
+
+// ---- Pooling ----
 
 static void max_pool(const SlidingRow *row) { slide(LARGEST, &(Job){.row = row}); }
 

@@ -119,7 +119,7 @@ INLINE void transform_output(int size, const float *products, int64_t stride, in
         output_line(size, in, out);
         FOR_EACH(x, size) {
             if (x >= target->columns) break;
-            int64_t pixel = y * target->row_pixels + x;
+            int64_t pixel = y * target->down + x * target->across;
             Vector result = out[x] + bias;
             if (epilogue->residual)
                 result += load_lanes(
@@ -155,7 +155,8 @@ static void output(int size, const float *products, int64_t stride, int64_t chan
     for (int64_t y = 0; activation.afterwards && y < target->rows; y++)
         for (int64_t x = 0; x < target->columns; x++)
             activate_in_place(activation.afterwards, &target->epilogue.activation,
-                              target->output + (y * target->row_pixels + x) * target->pixel_stride,
+                              target->output +
+                                  (y * target->down + x * target->across) * target->pixel_stride,
                               channels);
 }
 
