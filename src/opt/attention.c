@@ -19,7 +19,8 @@ typedef enum {
     STEP_CAP,          // Tanh
     STEP_ADD,          // A bias or mask.
     STEP_SELECT,       // A Where that puts a constant in place of some scores.
-    STEP_ADD_RESHAPED, // An Add between a Reshape and the Reshape that undoes it.
+    STEP_RESHAPE,      // The steps from here on see the scores in another shape,
+    STEP_RESHAPE_BACK, // until this one undoes that.
 } StepKind;
 
 typedef struct {
@@ -30,8 +31,8 @@ typedef struct {
 } Step;
 
 typedef struct {
-    const Node *product;   // Of the queries and keys.
-    Step steps[MAX_STEPS]; // From the product to the softmax.
+    const Node *product;       // Of the queries and keys.
+    Step steps[MAX_STEPS + 1]; // From the product to the softmax.
     int step_count;
     int visits; // Limits the search.
     bool zero_nan_weights;
@@ -74,51 +75,51 @@ static bool undoes(const Node *back, const Node *there) {
            dim_equal(shape_count(&between), shape_count(&after));
 }
 
-static bool match_scores(Match *match, Value *scores);
+static bool match_scores(Match *match, Value *scores, const Node *back);
 
-static bool match_step(Match *match, Value *earlier, Step step) {
-    if (!match_scores(match, earlier) || match->step_count == MAX_STEPS) return false;
+static bool match_step(Match *match, Step step, const Node *back) {
+    if (!match_scores(match, step.node->inputs[step.side], back) || match->step_count == MAX_STEPS)
+        return false;
     match->steps[match->step_count++] = step;
     return true;
 }
 
-static bool match_reshaped_add(Match *match, Node *back) {
-    const Node *add = sole_function_of(back->inputs[0], FUNCTION_ADD);
-    for (int side = 0; side < 2 && add; side++) {
-        const Node *there = sole_producer_of(add->inputs[side], "Reshape");
-        if (there && undoes(back, there) &&
-            match_step(match, there->inputs[0], (Step){STEP_ADD_RESHAPED, back, side, 0}))
-            return true;
-    }
-    return false;
+static bool scales_rows(const Node *node, int side) {
+    return (node_computes(node, FUNCTION_MUL) || (node_computes(node, FUNCTION_DIV) && !side)) &&
+           dim_is(dim_from_end(&node->inputs[!side]->shape, 1), 1);
 }
 
-// Searches back for the product, and notes the steps on the way forth.
-static bool match_scores(Match *match, Value *scores) {
+// Searches back for the product, and notes the steps on the way forth. `back` is a later Reshape
+// that has yet to be paired with the one that it undoes.
+static bool match_scores(Match *match, Value *scores, const Node *back) {
     Node *node = scores->producer;
     if (scores->use_count != 1 || ++match->visits > 4 * MAX_STEPS) return false;
     if (is_plain_product(node)) {
         match->product = node;
         match->step_count = 0;
-        return true;
+        return !back;
     }
     Value *operand;
     double factor;
     if (scalar_multiple(scores, &operand, &factor))
-        return factor > 0 && match_step(match, operand, (Step){STEP_SCALE, node, 0, factor});
+        return factor > 0 &&
+               match_step(match, (Step){STEP_SCALE, node, node->inputs[0] != operand, factor},
+                          back);
     if (node_computes(node, FUNCTION_TANH))
-        return match_step(match, node->inputs[0], (Step){STEP_CAP, node, 0, 0});
-    if (node_is(node, "Reshape")) return match_reshaped_add(match, node);
+        return match_step(match, (Step){STEP_CAP, node, 0, 0}, back);
+    if (node_is(node, "Reshape") && !back)
+        return match_step(match, (Step){STEP_RESHAPE_BACK, node, 0, 0}, node);
+    if (node_is(node, "Reshape"))
+        return undoes(back, node) && match_step(match, (Step){STEP_RESHAPE, node, 0, 0}, NULL);
     for (int side = 0; side < 2; side++) {
-        if ((node_computes(node, FUNCTION_MUL) || (node_computes(node, FUNCTION_DIV) && !side)) &&
-            dim_is(dim_from_end(&node->inputs[!side]->shape, 1), 1) &&
-            match_step(match, node->inputs[side], (Step){STEP_SCALE_ROWS, node, side, 0}))
+        if (!back && scales_rows(node, side) &&
+            match_step(match, (Step){STEP_SCALE_ROWS, node, side, 0}, back))
             return true;
         if (node_computes(node, FUNCTION_ADD) &&
-            match_step(match, node->inputs[side], (Step){STEP_ADD, node, side, 0}))
+            match_step(match, (Step){STEP_ADD, node, side, 0}, back))
             return true;
         if (node_computes(node, FUNCTION_WHERE) && absorbs_scores(node->inputs[2 - side]) &&
-            match_step(match, node->inputs[1 + side], (Step){STEP_SELECT, node, 1 + side, 0}))
+            match_step(match, (Step){STEP_SELECT, node, 1 + side, 0}, back))
             return true;
     }
     return false;
@@ -136,16 +137,27 @@ static Value *before_nan_guard(Value *guarded) {
     return where->inputs[2];
 }
 
+static bool keeps_rows(const Node *reshape) {
+    Shape after = reshape_as_written(reshape);
+    return after.rank >= 1 &&
+           dim_equal(dim_from_end(&reshape->inputs[0]->shape, 1), dim_from_end(&after, 1));
+}
+
 static bool match_weights(Match *match, Value *weights) {
-    weights = before_casts(weights);
+    Node *back = sole_producer_of(weights, "Reshape");
+    if (back && !keeps_rows(back)) return false;
+    weights = before_casts(back ? back->inputs[0] : weights);
     Value *unguarded = before_nan_guard(weights);
     match->zero_nan_weights = unguarded;
     const Node *softmax =
         unguarded ? producer_of(unguarded, "Softmax") : sole_producer_of(weights, "Softmax");
     if (!softmax) return false;
     int rank = softmax->outputs[0]->shape.rank;
-    return rank >= 2 && axis_wrap(((const Softmax *)softmax->attributes)->axis, rank) == rank - 1 &&
-           match_scores(match, before_casts(softmax->inputs[0]));
+    if (rank < 2 || axis_wrap(((const Softmax *)softmax->attributes)->axis, rank) != rank - 1 ||
+        !match_scores(match, before_casts(softmax->inputs[0]), back))
+        return false;
+    if (back) match->steps[match->step_count++] = (Step){STEP_RESHAPE_BACK, back, 0, 0};
+    return true;
 }
 
 // The scale and cap that the steps come to. Factors for rows must come before the cap, and both
@@ -156,7 +168,7 @@ static bool combine_steps(const Match *match, double *scale, double *cap) {
         bool is_early = step->kind == STEP_CAP || step->kind == STEP_SCALE_ROWS;
         if (is_early && (has_bias || *cap != 0)) return false;
         if (step->kind == STEP_CAP) *cap = 1;
-        has_bias |= step->kind > STEP_CAP;
+        has_bias |= step->kind == STEP_ADD || step->kind == STEP_SELECT;
         if (step->kind != STEP_SCALE) continue;
         *scale *= step->factor;
         *cap *= step->factor;
@@ -226,43 +238,64 @@ static Value *emit_phantom_scores(Builder *builder, Value *query, Value *key) {
     return emit(builder, VALUES(emit(builder, VALUES(zero, rows), "Expand"), columns), "Expand");
 }
 
-// The addend, stretched over the reshaped scores and reshaped back with them.
-static Value *emit_reshaped_addend(Rewriter *rewriter, const Step *step, Value *scores,
-                                   Value *earlier_bias) {
-    Builder *builder = &rewriter->builder;
-    const Node *add = step->node->inputs[0]->producer;
-    if (earlier_bias)
-        scores =
-            emit(builder, VALUES(scores, emit(builder, VALUES(earlier_bias), "Shape")), "Expand");
-    scores = emit_like(rewriter, add->inputs[step->side]->producer, scores);
-    Value *dims = emit(builder, VALUES(scores), "Shape");
-    return emit_like(rewriter, step->node,
-                     emit(builder, VALUES(add->inputs[!step->side], dims), "Expand"));
+// What the steps so far would make of scores that are all zero. NULL stands for zero.
+typedef struct {
+    Value *sum;
+    const Node *reshape; // If the sum is in another shape than the scores,
+    Value *earlier;      // with what came before that.
+} Bias;
+
+static Value *emit_sum(Builder *builder, Value *a, Value *b) {
+    return a && b ? emit(builder, VALUES(a, b), "Add") : a ? a : b;
 }
 
-// What the steps would make of scores that are all zero. NULL stands for zero.
+static Value *emit_multiple(Builder *builder, Value *value, double factor) {
+    if (!value) return NULL;
+    return emit(builder, VALUES(value, emit_scalar(builder, value->shape.type, factor)), "Mul");
+}
+
+static Value *emit_expanded(Builder *builder, Value *value, Value *like) {
+    return emit(builder, VALUES(value, emit(builder, VALUES(like), "Shape")), "Expand");
+}
+
+// The sum, stretched over the reshaped scores and reshaped back as they are.
+static Value *emit_reshaped_back(Rewriter *rewriter, const Bias *bias, const Node *back,
+                                 Value *query, Value *key) {
+    Builder *builder = &rewriter->builder;
+    if (!bias->sum) return NULL;
+    Value *scores = emit_phantom_scores(builder, query, key);
+    if (bias->earlier) scores = emit_expanded(builder, scores, bias->earlier);
+    scores = emit_like(rewriter, bias->reshape, scores);
+    return emit_like(rewriter, back, emit_expanded(builder, bias->sum, scores));
+}
+
 static Value *emit_bias(Rewriter *rewriter, const Match *match, Value *query, Value *key) {
     Builder *builder = &rewriter->builder;
-    ElementType type = query->shape.type;
-    Value *bias = NULL;
+    Bias bias = {0};
     for (const Step *step = match->steps; step < match->steps + match->step_count; step++) {
         Value *const *inputs = step->node->inputs;
-        if (step->kind == STEP_SCALE && bias) {
-            bias = emit(builder, VALUES(bias, emit_scalar(builder, type, step->factor)), "Mul");
-        } else if (step->kind == STEP_SELECT) {
+        switch (step->kind) {
+        case STEP_SCALE:
+            bias.sum = emit_multiple(builder, bias.sum, step->factor);
+            bias.earlier = emit_multiple(builder, bias.earlier, step->factor);
+            break;
+        case STEP_ADD: bias.sum = emit_sum(builder, bias.sum, inputs[!step->side]); break;
+        case STEP_SELECT: {
             Value *operands[] = {inputs[0], inputs[1], inputs[2]};
-            operands[step->side] = bias ? bias : emit_scalar(builder, type, 0);
-            bias = emit(builder, (Values){operands, 3}, "Where");
-        } else if (step->kind > STEP_CAP) {
-            Value *addend =
-                step->kind == STEP_ADD
-                    ? inputs[!step->side]
-                    : emit_reshaped_addend(rewriter, step, emit_phantom_scores(builder, query, key),
-                                           bias);
-            bias = bias ? emit(builder, VALUES(bias, addend), "Add") : addend;
+            operands[step->side] = bias.sum ? bias.sum : emit_scalar(builder, query->shape.type, 0);
+            bias.sum = emit(builder, (Values){operands, 3}, "Where");
+            break;
+        }
+        case STEP_RESHAPE: bias = (Bias){.reshape = step->node, .earlier = bias.sum}; break;
+        case STEP_RESHAPE_BACK:
+            bias = (Bias){
+                .sum = emit_sum(builder, bias.earlier,
+                                emit_reshaped_back(rewriter, &bias, step->node, query, key))};
+            break;
+        default: break;
         }
     }
-    return bias;
+    return bias.sum;
 }
 
 static bool fuse_attention(Rewriter *rewriter, Node *node) {

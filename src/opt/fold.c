@@ -129,7 +129,28 @@ static bool fold_constants(Rewriter *rewriter, Node *node) {
     return true;
 }
 
+// An embedding table that is also a product's weights is looked up as it lies, where folding its
+// Transpose would make a second copy.
+static bool gather_before_transpose(Rewriter *rewriter, Node *transpose) {
+    Value *table = transpose->inputs[0];
+    Node *gather = value_sole_consumer(rewriter->graph, transpose->outputs[0]);
+    if (!constant_is_large(table) || table->use_count < 2 || table->shape.rank != 2 ||
+        !node_swaps_last_axes(transpose) || !node_is(gather, "Gather") ||
+        gather->inputs[0] != transpose->outputs[0] || node_integer(gather, "axis") != 0)
+        return false;
+    int rank = gather->outputs[0]->shape.rank, permutation[MAX_RANK];
+    if (rank == RANK_UNKNOWN) return false;
+    for (int i = 0; i < rank; i++) permutation[i] = (i + 1) % rank;
+    Builder *builder = &rewriter->builder;
+    builder->before = gather;
+    builder->name = gather->name;
+    Value *columns = emit(builder, VALUES(table, gather->inputs[1]), "Gather axis=1");
+    return rewrite_replace(rewriter, gather->outputs[0],
+                           emit_transpose(rewriter, columns, permutation));
+}
+
 const Rule fold_rules[] = {
+    {"gather_before_transpose", STAGE_CLEAN, "Transpose", gather_before_transpose},
     {"fold_constants", STAGE_CLEAN, NULL, fold_constants},
     {0},
 };

@@ -21,6 +21,12 @@ static Value *match_mean(const Value *mean, size_t uses, uint32_t *axes) {
     return mean->use_count == uses ? reduced_data(producer_of(mean, "ReduceMean"), axes) : NULL;
 }
 
+// The x of x * x.
+static Value *squared(const Value *square) {
+    const Node *product = sole_function_of(square, FUNCTION_MUL);
+    return product && product->inputs[0] == product->inputs[1] ? product->inputs[0] : NULL;
+}
+
 static bool set_axes(Match *match, uint32_t axes) {
     const Shape *shape = &match->x->shape;
     match->first = __builtin_ctz(axes);
@@ -38,9 +44,7 @@ static bool match_deviation(const Value *deviation, Match *match, uint32_t *axes
     if (!root || !scalar_operand(sole_function_of(root->inputs[0], FUNCTION_ADD), &variance,
                                  &match->epsilon))
         return false;
-    const Node *square = sole_function_of(match_mean(variance, 1, axes), FUNCTION_MUL);
-    if (!square || square->inputs[0] != square->inputs[1]) return false;
-    match->x = square->inputs[0];
+    match->x = squared(match_mean(variance, 1, axes));
     return value_is_fusable(match->x) && match->epsilon >= 0 && isfinite(match->epsilon) &&
            set_axes(match, *axes);
 }
@@ -203,6 +207,30 @@ static bool fuse_distributed_normalization(Rewriter *rewriter, Node *sum) {
     return false;
 }
 
+// mean(x * x) - mean(x) * mean(x) becomes the mean of the centred squares, which also rounds less.
+static bool spell_variance(Rewriter *rewriter, Node *node) {
+    uint32_t axes, mean_axes;
+    Value *x = squared(match_mean(node->inputs[0], 1, &axes)), *mean = squared(node->inputs[1]);
+    if (!value_is_fusable(x) || !mean || match_mean(mean, mean->use_count, &mean_axes) != x ||
+        mean_axes != axes)
+        return false;
+    Builder *builder = &rewriter->builder;
+    Match centring = {.x = x};
+    if (!match_centring(&centring, axes, x->use_count, 1))
+        x = emit(builder, VALUES(x, mean), "Sub");
+    Value *variance =
+        emit_like(rewriter, node->inputs[0]->producer, emit(builder, VALUES(x, x), "Mul"));
+    return rewrite_replace(rewriter, node->outputs[0], variance);
+}
+
+// A mean of squares needs no guard against being negative.
+static bool remove_variance_guard(Rewriter *rewriter, Node *node) {
+    uint32_t axes;
+    return node_computes(node, FUNCTION_RELU) && value_is_fusable(node->inputs[0]) &&
+           squared(match_mean(node->inputs[0], 1, &axes)) &&
+           rewrite_replace(rewriter, node->outputs[0], node->inputs[0]);
+}
+
 // A parameter for each group becomes one for each channel.
 static Value *emit_per_channel(Rewriter *rewriter, const Value *parameter, int64_t groups,
                                int64_t channels) {
@@ -274,6 +302,8 @@ static bool fuse_softmax(Rewriter *rewriter, Node *node) {
 }
 
 const Rule normalization_rules[] = {
+    {"spell_variance", STAGE_SPELLING, "Sub", spell_variance},
+    {"spell_variance", STAGE_SPELLING, NULL, remove_variance_guard},
     {"fuse_normalization", STAGE_PATTERN, "Div", fuse_normalization},
     {"fuse_normalization", STAGE_PATTERN, "Mul", fuse_normalization},
     {"fuse_normalization", STAGE_PATTERN, "Add", fuse_distributed_normalization},

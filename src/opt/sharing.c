@@ -153,6 +153,6 @@ const Rule sharing_rules[] = {
     {"fold_shape_arithmetic", STAGE_CLEAN, NULL, fold_shape_arithmetic},
     {"share_shape_arithmetic", STAGE_CLEAN, NULL, share_shape_arithmetic},
     {"shorten_shape_arithmetic", STAGE_MERGE, NULL, shorten_shape_arithmetic},
-    {"share_subexpressions", STAGE_CLEAN, NULL, share_subexpressions},
+    {"share_subexpressions", STAGE_CLEAN | STAGE_SPELLING, NULL, share_subexpressions},
     {0},
 };

@@ -24,6 +24,13 @@ def constant_arithmetic(g):
     return x + (g.input(4) if g.twist == "fed" else g.weights(4)).to("Tanh")
 
 
+@pattern("gather_before_transpose", "untied", "other_axis")
+def tied_embedding(g):
+    table, ids = g.weights(90, 100), g.input(*g.pick((), ("n",), ("b", "s")), dtype=np.int64)
+    rows = table.transpose(1, 0).to("Gather", ids, axis=g.unless("other_axis", 0, 1))
+    return [rows] if g.twist == "untied" else [rows, g.input("n", 90) @ table]
+
+
 @pattern("fold_shape_arithmetic", "dynamic")
 def known_size(g):
     x = g.input("n", g.unless("dynamic", 4, "m"))

@@ -163,6 +163,16 @@ def layer_norm(g):
     return affine(g, divide_by_root(g, centred, deviation(g, centred, axes)), shape)
 
 
+@pattern("spell_variance", "other_axes", "other_input", gives="LayerNormalization")
+def layer_norm_from_moments(g):
+    x, (axes, shape) = g.input("n", 4, 4, 4), normalised_axes(g)
+    centred = x - mean(g, x, axes)
+    y = g.pick(x, centred)
+    first = mean(g, y * 0.5 if g.twist == "other_input" else y, g.unless("other_axes", axes, [0]))
+    variance = g.either_way("Max", mean(g, y * y, axes) - first * first, 0.0)
+    return affine(g, divide_by_root(g, centred, variance + 0.1), shape)
+
+
 @normalisation("other_input", gives="RMSNormalization")
 def rms_norm(g):
     x, (axes, shape) = g.input("n", 4, 4, 4), normalised_axes(g)
@@ -302,6 +312,17 @@ def attention_with_reshaped_scores(g):
     return softmax_weights(g, scores) @ g.input(6, g.unless("other_shape", 4, 8), 3)
 
 
+@pattern("fuse_attention", "other_rows", gives="ScaledAttention")
+def attention_with_a_reshaped_softmax(g):
+    scores = (g.input(6, 4, 5) @ g.input(6, 5, 4)).reshape(
+        *g.unless("other_rows", (2, 3, 4, 4), (2, 3, 2, 8))
+    )
+    if g.twist is None:
+        g.sizes |= {"b": 2, "s": 4, "t": 4}
+        scores = g.pick(lambda: scores, lambda: scores + g.input("b", 1, 1, "t"))()
+    return softmax_weights(g, maybe_scaled(g, scores)).reshape(6, 4, 4) @ g.input(6, 4, 3)
+
+
 # Products
 
 
@@ -423,9 +444,9 @@ def chain(g):
     shared = g.inner((g.input(6) if g.twist == "smaller" else x).to("Sin"))
     if g.twist:
         return shared + x
-    return g.op("Where", g.feed(g.numbers(6)).to("Less", 0.0), shared * shared, x - g.input("n", 1)).cast(
-        np.float64
-    )
+    return g.op(
+        "Where", g.feed(g.numbers(6)).to("Less", 0.0), shared * shared, x - g.input("n", 1)
+    ).cast(np.float64)
 
 
 @pattern("fuse_pointwise", gives="Pointwise")
