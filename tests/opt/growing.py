@@ -217,10 +217,10 @@ def resize(g, x, shape):
     return x.to("Resize", None, scales, mode=mode, coordinate_transformation_mode=mapping)
 
 
-def try_step(g, x, shape):
+def try_step(g, take, x, shape):
     """The step's result and its numbers, or None with the sketch as it was."""
     counts = len(g.nodes), len(g.constants), len(g.inputs)
-    y = g.pick(*STEPS)(g, x, shape)
+    y = take(g, x, shape)
     g.outputs = [y.name]
     try:
         (numbers,) = plain_answers(g)
@@ -246,7 +246,7 @@ def grow(seed, steps=8):
     g.values = [(g.input(*[g.pick(size, ("n", size)) for size in shape]), tuple(shape))]
     for _ in range(steps):
         x, shape = g.pick(*g.values[-1:] * 4, *g.values[-3:])
-        if result := try_step(g, x, shape):
+        if result := try_step(g, g.pick(*STEPS), x, shape):
             y, numbers = result
             # Large numbers would make the next step's rounding errors large too.
             largest = float(np.abs(numbers).max(initial=0))
