@@ -59,6 +59,11 @@ typedef struct {
 
 Order order_channels_last(int rank);
 
+// Whether a value goes straight to an output of the graph, which wants it in plain order.
+static inline bool cpu_is_result(const Value *value) {
+    return value->uses && !value->uses->node->entry;
+}
+
 // The tensor's own order, but with the axes in a bit set moved to the end, ascending.
 Order order_with_last(const Tensor *tensor, uint32_t last_axes);
 

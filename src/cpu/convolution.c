@@ -141,13 +141,6 @@ static const Geometry *geometry_of(Binder *binder, const Image *image, int64_t d
     return geometry;
 }
 
-static const Tensor *group_starts(Binder *binder, int64_t groups, int64_t stride) {
-    if (groups == 1) return NULL;
-    Tensor starts = tensor_dense(SARD_FLOAT32, 1, &groups, NULL);
-    starts.strides[0] = stride;
-    return arena_copy(binder_arena(binder), &starts, 1, sizeof starts);
-}
-
 // Arranges the input, and describes the product's left-hand side.
 static void bind_left(Binder *binder, Image *image, const Order *order, Gemm *gemm) {
     if (image_is_pointwise(image)) {
@@ -184,9 +177,9 @@ ConvProduct conv_product(const BindCall *call, const Operand *input) {
                  .output_stride = filters,
                  .epilogue = {.alpha = 1}};
     gemm.output_batch_stride = gemm.bias_batch_stride = gemm.residual_batch_stride = gemm.columns;
-    gemm.left_batches = group_starts(binder, conv->group, gemm.depth);
-    gemm.right_batches =
-        group_starts(binder, conv->group, depth * round_up(gemm.columns, gemm.packed ? PANEL : 1));
+    gemm.left_batches = gemm_batch_starts(binder, conv->group, gemm.depth);
+    gemm.right_batches = gemm_batch_starts(binder, conv->group,
+                                           depth * round_up(gemm.columns, gemm.packed ? PANEL : 1));
     if (!gemm.packed) weights = binder_arrange(binder, &weights, order.axes);
     if (!input->deferred) bind_left(binder, &image, &order, &gemm);
     return (ConvProduct){gemm, image, weights};

@@ -15,6 +15,13 @@ FAMILY(convolution)
 FAMILY(attention)
 FAMILY(normalization)
 FAMILY(pooling)
+FAMILY(conv_transpose)
+FAMILY(local_response)
+FAMILY(resize)
+FAMILY(sampling)
+FAMILY(recurrent)
+FAMILY(cache)
+FAMILY(spectrum)
 
 // General.
 FAMILY(reduce)

@@ -188,3 +188,22 @@ Status gemm_run(const void *gemm, const StepContext *context, Error *error) {
     pool_run(job.gemm->threads, task_count(gemm), run_task, &job);
     return SARD_OK;
 }
+
+const Tensor *gemm_batch_starts(Binder *binder, int64_t batches, int64_t stride) {
+    if (batches == 1) return NULL;
+    Tensor starts = tensor_dense(SARD_FLOAT32, 1, &batches, NULL);
+    starts.strides[0] = stride;
+    return arena_copy(binder_arena(binder), &starts, 1, sizeof starts);
+}
+
+void gemm_bind(const BindCall *call, const Gemm *gemm, const Operand *left, const Operand *right,
+               const Operand *bias, const Operand *output) {
+    Binder *binder = call->binder;
+    Gemm *step = BINDER_STEP(binder, gemm->packed ? "gemm" : "gemm, unpacked", gemm_run, Gemm);
+    *step = *gemm;
+    binder_link(binder, (void *)&step->left, left);
+    binder_link(binder, (void *)&step->right, right);
+    if (bias) binder_link(binder, (void *)&step->epilogue.bias, bias);
+    binder_link(binder, (void *)&step->output, output);
+    gemm_plan(step, cpu_of(call), binder);
+}

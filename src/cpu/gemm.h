@@ -46,6 +46,13 @@ void gemm_plan(Gemm *gemm, const Cpu *cpu, Binder *binder);
 // The step function.
 Status gemm_run(const void *gemm, const StepContext *context, Error *error);
 
+// For left_batches or right_batches: batches that start this far apart.
+const Tensor *gemm_batch_starts(Binder *binder, int64_t batches, int64_t stride);
+
+// Adds the step for a product that lacks only its pointers and its blocks. `bias` may be NULL.
+void gemm_bind(const BindCall *call, const Gemm *gemm, const Operand *left, const Operand *right,
+               const Operand *bias, const Operand *output);
+
 // ---- Fused inputs ----
 
 // The end of a MatMul or Conv. A residual that is larger than the product cannot be added in the

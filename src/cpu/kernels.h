@@ -65,6 +65,12 @@ typedef struct {
     void (*fill)(float value, float *output, int64_t count);
 } MapKernels;
 
+// Applies a function without parameters, of one operand or two.
+static inline void map_pair(const MapKernels *map, Function function, const float *a,
+                            const float *b, float *output, int64_t count) {
+    map->functions[function](&(Formula){function, 0, 0}, (const float *[]){a, b}, output, count);
+}
+
 // ---- Along rows (simd/rows.c) ----
 
 // The output may be the input in each.
@@ -157,6 +163,22 @@ typedef struct {
                    const WinogradTarget *target);
 } WinogradKernels;
 
+// ---- Weighted sums of scattered rows (simd/blend.c) ----
+
+// Each output row is the sum of `taps` weighted rows of the input, and zero if there are none.
+typedef struct {
+    const float *input;
+    const int64_t *offsets; // [row][tap], as are the weights.
+    const float *weights;
+    int64_t rows, taps, width;
+    float *output;
+    int64_t output_stride;
+} Blend;
+
+typedef struct {
+    void (*rows)(const Blend *blend);
+} BlendKernels;
+
 // ---- All of them ----
 
 typedef struct {
@@ -166,6 +188,7 @@ typedef struct {
     const RowKernels *rows;
     const SlidingKernels *sliding;
     const WinogradKernels *winograd;
+    const BlendKernels *blend;
     const TreeKernels *trees;
     const QuantizeKernels *quantize;
     const ByteKernels *bytes;

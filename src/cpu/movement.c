@@ -15,7 +15,7 @@ static Status bind_concat(const BindCall *call, Error *error) {
     const Tensor *largest = &call->inputs[0].tensor;
     for (int i = 1; i < call->input_count; i++)
         if (call->inputs[i].tensor.count > largest->count) largest = &call->inputs[i].tensor;
-    bool is_result = call->node->outputs[0]->uses && !call->node->outputs[0]->uses->node->entry;
+    bool is_result = cpu_is_result(call->node->outputs[0]);
     binder_allocate(call->binder, output, is_result ? NULL : order_with_last(largest, 0).axes);
     int64_t start = 0;
     for (int i = 0; i < call->input_count; i++) {

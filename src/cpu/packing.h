@@ -8,6 +8,8 @@
 #define PACKING_PANELS "panels"
 #define PACKING_TRANSPOSE "panels of the transpose"
 #define PACKING_FILTERS "filter panels in " // Then the number of groups.
+#define PACKING_SPREAD "tap panels in "     // Likewise.
+#define PACKING_GATES "gate panels in "     // Likewise.
 #define PACKING_TAPS "taps"
 
 typedef struct {

@@ -4,21 +4,30 @@
 #include "cpu/winograd.h"
 #include "ops/infer.h"
 
+#include <string.h>
+
 // Every layout but Winograd's, which has its positions outermost, is
 // [group][panel][tap][channel][column within the panel].
 typedef struct {
     int64_t groups, columns, taps, channels; // The columns are those of one group.
     int64_t width;                           // Of a panel.
     bool columns_are_last;                   // In the plain weight. Otherwise they are first.
+    int64_t column_taps; // If they are last: how many taps they run through, the slowest axis.
 } Panels;
+
+// The number of groups in a name that starts with the prefix, or zero.
+static int64_t groups_in(const char *name, const char *prefix) {
+    double groups = text_starts_with(name, prefix) ? number_parse(name + strlen(prefix), NULL) : 0;
+    return groups >= 1 && groups <= (double)MAX_ELEMENTS ? (int64_t)groups : 0;
+}
 
 static bool find_panels(const char *name, const Tensor *weight, Panels *panels) {
     if (weight->type != SARD_FLOAT32 || weight->rank < 2) return false;
     const int64_t *dims = weight->dims;
-    *panels = (Panels){1, dims[0], count_from(weight, 2), dims[1], PANEL, false};
+    *panels = (Panels){1, dims[0], count_from(weight, 2), dims[1], PANEL, false, 1};
     if (text_equal(name, PACKING_TRANSPOSE)) return weight->rank == 2;
     if (text_equal(name, PACKING_PANELS)) {
-        *panels = (Panels){1, dims[1], 1, dims[0], PANEL, true};
+        *panels = (Panels){1, dims[1], 1, dims[0], PANEL, true, 1};
         return weight->rank == 2;
     }
     if (text_equal(name, PACKING_TAPS)) {
@@ -29,12 +38,30 @@ static bool find_panels(const char *name, const Tensor *weight, Panels *panels) 
         panels->taps = winograd_positions(winograd_size_of(name));
         return weight->rank == 4 && dims[2] == 3 && dims[3] == 3;
     }
-    if (!text_starts_with(name, PACKING_FILTERS)) return false;
-    double groups = number_parse(name + sizeof PACKING_FILTERS - 1, NULL);
-    if (!(groups >= 1 && groups <= (double)MAX_ELEMENTS)) return false;
-    panels->groups = (int64_t)groups;
-    panels->columns /= panels->groups;
-    return dims[0] % panels->groups == 0;
+    int64_t groups = groups_in(name, PACKING_SPREAD);
+    if (groups) {
+        *panels = (Panels){groups, count_from(weight, 1), 1, dims[0] / groups, PANEL,
+                           true,   count_from(weight, 2)};
+        return dims[0] % groups == 0;
+    }
+    groups = groups_in(name, PACKING_GATES);
+    if (groups && weight->rank == 3) {
+        *panels = (Panels){groups, dims[0] * dims[1] / groups, 1, dims[2], PANEL, false, 1};
+        return dims[0] * dims[1] % groups == 0;
+    }
+    groups = groups_in(name, PACKING_FILTERS);
+    if (!groups) return false;
+    panels->groups = groups;
+    panels->columns /= groups;
+    return dims[0] % groups == 0;
+}
+
+// Where a column starts in the plain weight. It counts through all groups.
+static int64_t plain_start(const Panels *panels, int64_t column) {
+    int64_t depth = panels->taps * panels->channels, columns = panels->columns;
+    if (!panels->columns_are_last) return column * depth;
+    int64_t filters = columns / panels->column_taps, own = column % columns;
+    return column / columns * depth * columns + own % filters * panels->column_taps + own / filters;
 }
 
 static void copy_out(const Panels *panels, const float *source, float *target) {
@@ -43,12 +70,11 @@ static void copy_out(const Panels *panels, const float *source, float *target) {
     for (int64_t column = 0; column < panels->groups * panels->columns; column++) {
         int64_t place = column / panels->columns * padded + column % panels->columns;
         const float *next = source + place / width * width * depth + place % width;
+        int64_t start = plain_start(panels, column),
+                step = panels->columns_are_last ? panels->columns : 1;
         for (int64_t tap = 0; tap < panels->taps; tap++)
-            for (int64_t channel = 0; channel < panels->channels; channel++, next += width) {
-                int64_t row = channel * panels->taps + tap;
-                target[panels->columns_are_last ? row * panels->columns + column
-                                                : column * depth + row] = *next;
-            }
+            for (int64_t channel = 0; channel < panels->channels; channel++, next += width)
+                target[start + (channel * panels->taps + tap) * step] = *next;
     }
 }
 

@@ -3,11 +3,13 @@
 
 #include "ops/resize.h"
 
+enum { MOST_TAPS = 4 };
+
 // What a sample reads along one axis. Pixels that count as zero are left out.
 typedef struct {
     int count;
-    int64_t indices[4];
-    double weights[4];
+    int64_t indices[MOST_TAPS];
+    double weights[MOST_TAPS];
 } Taps;
 
 // ---- GridSample(x, grid) ----

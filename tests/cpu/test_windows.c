@@ -155,11 +155,31 @@ static void poolings_agree(void **state) {
     trial_compare(*state, (Comparison){pooling, 200, "pool", 1e-6, false});
 }
 
+static Value *transposed(Trial *trial) {
+    RandomWindow window = random_window(trial, (int)trial_integer(trial, 1, 3));
+    int64_t groups = trial_chance(trial, 70) ? 1 : 3,
+            filters = trial_integer(trial, 1, 70 / groups);
+    window.input[1] = window.kernel[0] = groups * trial_integer(trial, 1, 20);
+    window.kernel[1] = filters;
+    Value *input = trial_input(trial, SARD_FLOAT32, window.rank, window.input);
+    Value *weights = trial_chance(trial, 75)
+                         ? trial_weight(trial, window.rank, window.kernel)
+                         : trial_input(trial, SARD_FLOAT32, window.rank, window.kernel);
+    return emit(&trial->builder,
+                VALUES(input, weights, trial_optional(trial, DIMS(groups * filters))),
+                "ConvTranspose group=%d %s", (int)groups, window_text(trial, &window));
+}
+
+static void transposed_convolutions_agree(void **state) {
+    trial_compare(*state, (Comparison){transposed, 80, "sum of taps", 5e-6, false});
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(general_convolutions_agree),   TEST(convolutions_deeper_than_a_block_agree),
-        TEST(depthwise_convolutions_agree), TEST(winograd_convolutions_agree),
-        TEST(separable_blocks_agree),       TEST(poolings_agree),
+        TEST(general_convolutions_agree),    TEST(convolutions_deeper_than_a_block_agree),
+        TEST(depthwise_convolutions_agree),  TEST(winograd_convolutions_agree),
+        TEST(separable_blocks_agree),        TEST(poolings_agree),
+        TEST(transposed_convolutions_agree),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

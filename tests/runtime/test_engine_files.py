@@ -12,7 +12,18 @@ import numpy as np
 import onnx
 import pytest
 from support.front import BUILD, command, report
-from support.graphs import assert_close, build, f32, i64, noise, op, subgraph
+from support.graphs import (
+    REFERENCE,
+    assert_close,
+    build,
+    build_op,
+    f32,
+    i64,
+    noise,
+    op,
+    run,
+    subgraph,
+)
 
 import sard
 
@@ -132,6 +143,28 @@ def test_a_large_transposed_weight_is_unpacked_and_a_tied_one_stored_once(tmp_pa
     assert engine.stat().st_size < 1.1 * w.nbytes
     plain = sard.InferenceSession(engine, options_with({"kernels": "reference"}))
     assert_close(plain.run(None, feeds), [x @ w.T, -x @ w.T], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "attributes", "layout"),
+    [
+        ("ConvTranspose", [(1, 4, 3, 3), (4, 7, 2, 3)], {"group": 2}, b"tap panels"),
+        (
+            "GRU",
+            [(3, 1, 4), (2, 15, 4), (2, 15, 5)],
+            {"direction": "bidirectional"},
+            b"gate panels",
+        ),
+    ],
+)
+def test_transposed_and_recurrent_weights_are_unpacked(tmp_path, name, shapes, attributes, layout):
+    model, feeds = build_op(
+        name, [noise(*shape) for shape in shapes], constant=(1, 2), **attributes
+    )
+    engine = compile_to(tmp_path / "a.sard", model.SerializeToString())
+    assert layout in engine.read_bytes()
+    plain = sard.InferenceSession(engine, options_with({"kernels": "reference"}))
+    assert_close(plain.run(None, feeds), run(model, feeds, **REFERENCE))
 
 
 def test_an_engine_loads_from_bytes_and_from_a_pickle(tmp_path, model, expected):

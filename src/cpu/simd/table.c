@@ -9,6 +9,7 @@ const Kernels FOR_THIS_VARIANT(kernels) = {
     .map = &FOR_THIS_SET(map),
     .rows = &FOR_THIS_SET(rows),
     .sliding = &FOR_THIS_SET(sliding),
+    .blend = &FOR_THIS_SET(blend),
     .winograd = &FOR_THIS_SET(winograd),
     .trees = &FOR_THIS_SET(trees),
     .quantize = &FOR_THIS_SET(quantize),

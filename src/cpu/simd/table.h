@@ -11,6 +11,7 @@ extern const GemmKernels FOR_THIS_SET(gemm);
 extern const MapKernels FOR_THIS_SET(map);
 extern const RowKernels FOR_THIS_SET(rows);
 extern const SlidingKernels FOR_THIS_SET(sliding);
+extern const BlendKernels FOR_THIS_SET(blend);
 extern const WinogradKernels FOR_THIS_SET(winograd);
 extern const TreeKernels FOR_THIS_SET(trees);
 extern const QuantizeKernels FOR_THIS_SET(quantize);

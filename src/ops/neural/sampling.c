@@ -25,7 +25,8 @@ static void pixel_taps(const GridSample *sample, int64_t size, double x, Taps *t
     int count = sample->mode == INTERPOLATE_NEAREST  ? 1
                 : sample->mode == INTERPOLATE_LINEAR ? 2
                                                      : 4;
-    int64_t first = count == 1 ? (int64_t)nearbyint(x) : (int64_t)floor(x) - count / 2 + 1;
+    int64_t below = (int64_t)x - (x < (double)(int64_t)x);
+    int64_t first = count == 1 ? llrint(x) : below - count / 2 + 1;
     taps->count = 0;
     for (int64_t index = first; index < first + count; index++) {
         double distance = fabs((double)index - x);

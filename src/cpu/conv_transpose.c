@@ -1,0 +1,192 @@
+// ConvTranspose in two steps. A matrix product gives what each input pixel adds through each tap,
+// and then each output pixel sums what falls on it.
+#include "cpu/gemm.h"
+#include "cpu/packing.h"
+#include "ops/convolution.h"
+
+#include <inttypes.h>
+
+// ---- Packing ----
+
+// For each group, panels whose columns run through the taps and then the filters.
+static void fill_panels(const Cpu *cpu, const Node *node, const Value *weights, void *target) {
+    const Tensor *tensor = &weights->constant->tensor;
+    int64_t groups = ((const ConvTranspose *)node->attributes)->group, taps = count_from(tensor, 2);
+    int64_t channels = tensor->dims[0] / groups, filters = tensor->dims[1],
+            columns = taps * filters;
+    for (int64_t group = 0; group < groups; group++) {
+        const char *first = (const char *)tensor->data + group * channels * columns * 4;
+        float *panels = (float *)target + group * round_up(columns, PANEL) * channels;
+        for (int64_t tap = 0; tap < taps; tap++)
+            pack_matrix(cpu, &(Matrix){first + tap * 4, channels, filters, columns, taps}, NULL,
+                        panels, channels * PANEL, tap * filters);
+    }
+}
+
+static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
+    const Value *value = node->inputs[CONV_WEIGHTS];
+    int64_t groups = ((const ConvTranspose *)node->attributes)->group;
+    Tensor weights;
+    // Weights of a wrong shape are left for binding to refuse.
+    if (!is_weight(value) || !shape_to_tensor(&value->shape, &weights) || weights.rank < 3 ||
+        weights.count == 0 || weights.dims[0] % groups != 0)
+        return SARD_OK;
+    Label name = {""};
+    label_append(&name, PACKING_SPREAD "%" PRId64 " groups", groups);
+    size_t size = panels_size(weights.dims[0] / groups, count_from(&weights, 1));
+    Packing packing = {name.text, memory_size(size, (size_t)groups), fill_panels};
+    return cpu_pack(cpu, graph, node, CONV_WEIGHTS, &packing, error);
+}
+
+// ---- Summing ----
+
+// For each output position along one axis, the offsets of the terms that fall on it.
+typedef struct {
+    int64_t most; // The room that each position has.
+    const int64_t *counts, *offsets;
+} Arrivals;
+
+typedef struct {
+    const Kernels *kernels;
+    const float *terms; // [image, pixel, group, tap, filter]
+    const float *bias;
+    const float *ones;
+    Tensor output;
+    int64_t groups, taps, image_stride, most_terms;
+    Arrivals arrivals[MAX_SPATIAL];
+} Sums;
+
+static Arrivals find_arrivals(Arena *arena, const WindowAxis *axis, int64_t pixel_stride,
+                              int64_t tap_stride) {
+    int64_t *counts = ARENA_ARRAY(arena, int64_t, (size_t)axis->output);
+    int64_t most = axis->dilation == 1 ? divide_up(axis->kernel, axis->stride) : axis->kernel;
+    int64_t *offsets =
+        arena_reserve(arena, memory_size((size_t)axis->output, (size_t)most), sizeof *offsets);
+    for (int64_t i = 0; i < axis->input; i++)
+        for (int64_t tap = 0; tap < axis->kernel; tap++) {
+            int64_t at = i * axis->stride - axis->pad_before + tap * axis->dilation;
+            if (at >= 0 && at < axis->output)
+                offsets[at * most + counts[at]++] = i * pixel_stride + tap * tap_stride;
+        }
+    return (Arrivals){most, counts, offsets};
+}
+
+// Lists every combination of the axes' arrivals at an output pixel, and returns their number.
+static int64_t list_terms(const Sums *sums, const int64_t *position, int64_t *offsets) {
+    int64_t count = 1;
+    offsets[0] = position[0] * sums->image_stride;
+    for (int axis = 0; axis < sums->output.rank - 2; axis++) {
+        const Arrivals *arrivals = &sums->arrivals[axis];
+        const int64_t *own = arrivals->offsets + position[1 + axis] * arrivals->most;
+        int64_t own_count = arrivals->counts[position[1 + axis]];
+        for (int64_t i = own_count - 1; i >= 0; i--)
+            for (int64_t j = 0; j < count; j++) offsets[i * count + j] = offsets[j] + own[i];
+        count *= own_count;
+    }
+    return count;
+}
+
+static void sum_pixels(const void *arguments, Share share) {
+    const Sums *sums = arguments;
+    int rank = sums->output.rank - 1;
+    int64_t channels = sums->output.dims[1], filters = channels / sums->groups;
+    int64_t dims[MAX_RANK], position[MAX_RANK];
+    for (int64_t axis = rank - 1, rest = share.first; axis >= 0; rest /= dims[axis--]) {
+        dims[axis] = sums->output.dims[axis ? axis + 1 : 0];
+        position[axis] = rest % dims[axis];
+    }
+    int64_t *offsets = (int64_t *)share.scratch;
+    for (int64_t pixel = share.first; pixel < share.end;
+         pixel++, index_next(position, dims, rank)) {
+        float *output = (float *)sums->output.data + pixel * channels;
+        Blend blend = {.offsets = offsets, .weights = sums->ones, .rows = 1, .width = filters};
+        blend.taps = list_terms(sums, position, offsets);
+        for (int64_t group = 0; group < sums->groups; group++) {
+            blend.input = sums->terms + group * sums->taps * filters;
+            blend.output = output + group * filters;
+            sums->kernels->blend->rows(&blend);
+        }
+        if (sums->bias)
+            map_pair(sums->kernels->map, FUNCTION_ADD, output, sums->bias, output, channels);
+    }
+}
+
+static Status run_sums(const void *arguments, const StepContext *context, Error *error) {
+    (void)error;
+    const Sums *sums = arguments;
+    int64_t channels = sums->output.dims[1];
+    cpu_parallel(context, sums->output.count / channels,
+                 20 * sums->groups + channels * sums->most_terms / 4, sum_pixels, sums);
+    return SARD_OK;
+}
+
+static void bind_sums(const BindCall *call, const Operand *terms) {
+    const ConvTranspose *conv = call->attributes;
+    Binder *binder = call->binder;
+    const Tensor *input = &call->inputs[CONV_INPUT].tensor,
+                 *weights = &call->inputs[CONV_WEIGHTS].tensor;
+    Operand bias = binder_arrange(binder, &call->inputs[CONV_BIAS], NULL),
+            *output = &call->outputs[0];
+    binder_allocate(binder, output, order_channels_last(input->rank).axes);
+    WindowAxis axes[MAX_SPATIAL];
+    conv_transpose_resolve(conv, input, weights, axes);
+
+    Sums *sums = BINDER_STEP(binder, "sum of taps", run_sums, Sums);
+    *sums = (Sums){.kernels = cpu_of(call)->kernels,
+                   .output = output->tensor,
+                   .groups = conv->group,
+                   .taps = count_from(weights, 2),
+                   .image_stride = terms->tensor.count / input->dims[0],
+                   .most_terms = 1};
+    for (int i = 0; i < input->rank - 2; i++) {
+        sums->arrivals[i] = find_arrivals(binder_arena(binder), &axes[i],
+                                          count_from(input, 3 + i) * terms->tensor.dims[1],
+                                          count_from(weights, 3 + i) * weights->dims[1]);
+        sums->most_terms *= sums->arrivals[i].most;
+    }
+    float *ones = arena_reserve(binder_arena(binder), (size_t)sums->most_terms, sizeof *ones);
+    sums->kernels->map->fill(1, ones, sums->most_terms);
+    sums->ones = ones;
+    binder_need_scratch(binder, (size_t)sums->most_terms * sizeof(int64_t));
+    binder_link(binder, (void *)&sums->terms, terms);
+    binder_link(binder, (void *)&sums->bias, &bias);
+    binder_link(binder, (void *)&sums->output.data, output);
+}
+
+// ---- Binding ----
+
+static Status bind(const BindCall *call, Error *error) {
+    Binder *binder = call->binder;
+    Operand input = call->inputs[CONV_INPUT], weights = call->inputs[CONV_WEIGHTS];
+    bool packed = call->node->inputs[CONV_WEIGHTS]->packing != NULL;
+    if (weights.tensor.count == 0) return binder_use_reference(call, error);
+    int64_t groups = ((const ConvTranspose *)call->attributes)->group,
+            columns = count_from(&weights.tensor, 1);
+    Order order = order_channels_last(input.tensor.rank);
+    Gemm gemm = {.batches = groups,
+                 .rows = input.tensor.count / input.tensor.dims[1],
+                 .columns = columns,
+                 .segments = 1,
+                 .depth = input.tensor.dims[1] / groups,
+                 .packed = packed,
+                 .right_row_stride = columns,
+                 .right_column_stride = 1,
+                 .output_stride = groups * columns,
+                 .epilogue = {.alpha = 1},
+                 .output_batch_stride = columns};
+    gemm.left_batches = gemm_batch_starts(binder, groups, gemm.depth);
+    gemm.right_batches =
+        gemm_batch_starts(binder, groups, gemm.depth * round_up(columns, packed ? PANEL : 1));
+    Operand terms =
+        binder_temporary(binder, SARD_FLOAT32, 2, (int64_t[]){gemm.rows, gemm.output_stride});
+    if (gemm.rows > 0) {
+        input = arrange_rows(binder, &input, &order, 1, &gemm.left_stride);
+        if (!packed) weights = binder_arrange(binder, &weights, order.axes);
+        gemm_bind(call, &gemm, &input, &weights, NULL, &terms);
+    }
+    bind_sums(call, &terms);
+    return SARD_OK;
+}
+
+const CpuOperator cpu_conv_transpose[] = {{"ConvTranspose", cpu_accepts_floats, prepare, {bind}},
+                                          {0}};
