@@ -1,5 +1,7 @@
 #include "base/element.h"
 
+#include "base/half.h"
+
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -127,6 +129,7 @@ static void change_family(Block *block, size_t count, ElementType wide, ElementT
 
 void elements_convert(ElementType from, const void *source, ElementType to, void *target,
                       size_t count) {
+    if (halves_convert(from, source, to, target, count)) return;
     const ElementInfo *in = &element_infos[from], *out = &element_infos[to];
     Block block;
     for (size_t first = 0; first < count; first += BLOCK) {
