@@ -79,8 +79,8 @@ static PyObject *import_from(const char *module_name, const char *name) {
 }
 
 bool interrupts_prepare(void) {
-    if (!(get_handler = import_from("signal", "getsignal"))) return false;
-    if (!(default_handler = import_from("signal", "default_int_handler"))) return false;
+    if (!(get_handler = import_from("_signal", "getsignal"))) return false;
+    if (!(default_handler = import_from("_signal", "default_int_handler"))) return false;
     PyObject *find_thread = import_from("threading", "main_thread");
     PyObject *thread = find_thread ? PyObject_CallNoArgs(find_thread) : NULL;
     PyObject *identifier = thread ? PyObject_GetAttrString(thread, "ident") : NULL;

@@ -1,0 +1,104 @@
+// OrtEnv, of which a process has one, and logging.
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "internal.h"
+
+struct OrtThreadingOptions {
+    int threads;
+};
+
+struct OrtEnv {
+    size_t references;
+    Logger logger;
+    int threads;
+};
+
+static OrtEnv shared;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+void logger_write(void *user, SardLogLevel level, const char *message) {
+    static const char *const labels[] = {"detail", "info", "warning"};
+    const Logger *logger = user;
+    if ((int)level < logger->severity) return;
+    if (logger->function)
+        logger->function(logger->user, (OrtLoggingLevel)level, "onnxruntime", logger->id, "sard",
+                         message);
+    else fprintf(stderr, "sard: %s: %s\n", labels[level], message);
+}
+
+Logger environment_logger(const OrtEnv *environment, Logger own) {
+    pthread_mutex_lock(&lock);
+    Logger general = environment->logger;
+    pthread_mutex_unlock(&lock);
+    if (own.severity < 0) own.severity = general.severity;
+    if (!*own.id) memcpy(own.id, general.id, sizeof own.id);
+    if (!own.function) {
+        own.function = general.function;
+        own.user = general.user;
+    }
+    return own;
+}
+
+int environment_threads(const OrtEnv *environment) { return environment->threads; }
+
+// While the environment lives, later calls share it and their settings are not used.
+OrtStatus *CreateEnvWithCustomLoggerAndGlobalThreadPools(OrtLoggingFunction function, void *user,
+                                                         OrtLoggingLevel severity, const char *id,
+                                                         const OrtThreadingOptions *threading,
+                                                         OrtEnv **environment) {
+    pthread_mutex_lock(&lock);
+    if (shared.references++ == 0) {
+        shared.logger = (Logger){function, user, (int)severity, ""};
+        snprintf(shared.logger.id, sizeof shared.logger.id, "%s", id ? id : "");
+        shared.threads = threading ? threading->threads : 0;
+    }
+    pthread_mutex_unlock(&lock);
+    *environment = &shared;
+    return NULL;
+}
+
+OrtStatus *CreateEnvWithCustomLogger(OrtLoggingFunction function, void *user,
+                                     OrtLoggingLevel severity, const char *id,
+                                     OrtEnv **environment) {
+    return CreateEnvWithCustomLoggerAndGlobalThreadPools(function, user, severity, id, NULL,
+                                                         environment);
+}
+
+OrtStatus *CreateEnvWithGlobalThreadPools(OrtLoggingLevel severity, const char *id,
+                                          const OrtThreadingOptions *threading,
+                                          OrtEnv **environment) {
+    return CreateEnvWithCustomLoggerAndGlobalThreadPools(NULL, NULL, severity, id, threading,
+                                                         environment);
+}
+
+OrtStatus *CreateEnv(OrtLoggingLevel severity, const char *id, OrtEnv **environment) {
+    return CreateEnvWithCustomLogger(NULL, NULL, severity, id, environment);
+}
+
+void ReleaseEnv(OrtEnv *environment) {
+    pthread_mutex_lock(&lock);
+    if (environment && environment->references) environment->references--;
+    pthread_mutex_unlock(&lock);
+}
+
+OrtStatus *UpdateEnvWithCustomLogLevel(OrtEnv *environment, OrtLoggingLevel severity) {
+    pthread_mutex_lock(&lock);
+    environment->logger.severity = (int)severity;
+    pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
+OrtStatus *CreateThreadingOptions(OrtThreadingOptions **options) {
+    ALLOCATE(*options, 1);
+    return NULL;
+}
+
+OrtStatus *SetGlobalIntraOpNumThreads(OrtThreadingOptions *options, int threads) {
+    REQUIRE(threads >= 0, "the number of threads is %d, expected at least 0", threads);
+    options->threads = threads;
+    return NULL;
+}
+
+void ReleaseThreadingOptions(OrtThreadingOptions *options) { free(options); }
