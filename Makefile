@@ -42,6 +42,9 @@ test-models: developer-build $(VENV)/.has-models ## Real models against ONNX Run
 test-install: developer-build ## Each way of installing, outside the checkout (downloads)
 	$(PYTHON) -m pytest tests/install $(ARGS)
 
+test-clients: developer-build $(VENV)/.has-zoo ## ONNX Runtime's own clients on Sard (downloads)
+	$(PYTHON) -m pytest tests/clients $(ARGS)
+
 bench: developer-build $(VENV)/.has-bench ## Sard beside its peers; ARGS=--help for the choices
 	$(PYTHON) -m bench $(ARGS)
 

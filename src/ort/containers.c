@@ -19,13 +19,33 @@ static OrtStatus *wrap_holding(SardValue *container, const OrtValue *const *valu
     return NULL;
 }
 
+// SARD_UNDEFINED for a container.
+static SardElementType element_of(const OrtValue *value) {
+    SardTensor tensor = {0};
+    sard_tensor_describe(value->value, &tensor);
+    return tensor.type;
+}
+
+static OrtStatus *check_items(const OrtValue *const *values, size_t count, ONNXType kind) {
+    for (size_t i = 0; i < count; i++) {
+        REQUIRE(values[i], "item %zu is NULL", i);
+        SardElementType first = element_of(values[0]);
+        if (kind == ONNX_TYPE_MAP)
+            REQUIRE(first == SARD_INT64 || first == SARD_STRING,
+                    "a map's keys must be a tensor of int64 or of strings");
+        else REQUIRE(element_of(values[i]) == first, "item %zu differs in type from item 0", i);
+    }
+    return NULL;
+}
+
 OrtStatus *CreateValue(const OrtValue *const *values, size_t count, ONNXType kind,
                        OrtValue **result) {
     REQUIRE(kind == ONNX_TYPE_SEQUENCE || kind == ONNX_TYPE_MAP,
             "the kind of value is %d, expected a sequence or a map", (int)kind);
+    TRY(check_items(values, count, kind));
     SardValue **items, *container;
     ALLOCATE(items, count);
-    for (size_t i = 0; i < count; i++) items[i] = values[i] ? values[i]->value : NULL;
+    for (size_t i = 0; i < count; i++) items[i] = values[i]->value;
     SardError error;
     OrtStatus *status = sard_container_create(kind == ONNX_TYPE_MAP ? SARD_MAP : SARD_SEQUENCE,
                                               items, count, &container, &error)

@@ -70,6 +70,7 @@ OrtStatus *RunOptionsGetRunTag(const OrtRunOptions *options, const char **tag) {
 }
 
 OrtStatus *AddRunConfigEntry(OrtRunOptions *options, const char *key, const char *value) {
+    REQUIRE(key && *key, "the config key is empty");
     return pairs_set(&options->entries, key, value);
 }
 

@@ -173,7 +173,7 @@ MISSING(SessionOptionsAppendExecutionProvider_ROCM)
 MISSING(SessionOptionsAppendExecutionProvider_OpenVINO)
 NO_EFFECT(SetGlobalDenormalAsZero)
 STATUS(CreateArenaCfg, size_t, int, int, int, OrtArenaCfg **)
-SILENT(ReleaseArenaCfg)
+NO_EFFECT(ReleaseArenaCfg)
 STATUS(ModelMetadataGetGraphDescription, const OrtModelMetadata *, OrtAllocator *, char **)
 STATUS(SessionOptionsAppendExecutionProvider_TensorRT, OrtSessionOptions *,
     const OrtTensorRTProviderOptions *)
@@ -184,7 +184,7 @@ MISSING(KernelInfoGetAttributeArray_int64)
 STATUS(CreateArenaCfgV2, const char *const *, const size_t *, size_t, OrtArenaCfg **)
 STATUS(AddRunConfigEntry, OrtRunOptions *, const char *, const char *)
 STATUS(CreatePrepackedWeightsContainer, OrtPrepackedWeightsContainer **)
-SILENT(ReleasePrepackedWeightsContainer)
+NO_EFFECT(ReleasePrepackedWeightsContainer)
 STATUS(CreateSessionWithPrepackedWeightsContainer, const OrtEnv *, const char *,
     const OrtSessionOptions *, OrtPrepackedWeightsContainer *, OrtSession **)
 STATUS(CreateSessionFromArrayWithPrepackedWeightsContainer, const OrtEnv *, const void *, size_t,

@@ -13,7 +13,7 @@ static OrtStatus *strings_of(const OrtValue *value, const SardString **strings, 
 }
 
 static OrtStatus *string_at(const OrtValue *value, size_t index, SardString *string) {
-    const SardString *strings;
+    const SardString *strings = NULL;
     size_t count;
     TRY(strings_of(value, &strings, &count));
     REQUIRE(index < count, "string %zu does not exist: the tensor has %zu", index, count);
@@ -38,7 +38,7 @@ OrtStatus *FillStringTensorElement(OrtValue *value, const char *text, size_t ind
 }
 
 OrtStatus *FillStringTensor(OrtValue *value, const char *const *texts, size_t given) {
-    const SardString *strings;
+    const SardString *strings = NULL;
     size_t count;
     TRY(strings_of(value, &strings, &count));
     REQUIRE(given == count, "%zu strings were given, expected %zu", given, count);
@@ -47,7 +47,7 @@ OrtStatus *FillStringTensor(OrtValue *value, const char *const *texts, size_t gi
 }
 
 OrtStatus *GetStringTensorDataLength(const OrtValue *value, size_t *length) {
-    const SardString *strings;
+    const SardString *strings = NULL;
     size_t count;
     TRY(strings_of(value, &strings, &count));
     *length = 0;
@@ -58,7 +58,7 @@ OrtStatus *GetStringTensorDataLength(const OrtValue *value, size_t *length) {
 // The strings are joined with nothing between them, and offsets says where each starts.
 OrtStatus *GetStringTensorContent(const OrtValue *value, void *buffer, size_t room, size_t *offsets,
                                   size_t offset_count) {
-    const SardString *strings;
+    const SardString *strings = NULL;
     size_t count, length;
     TRY(strings_of(value, &strings, &count));
     TRY(GetStringTensorDataLength(value, &length));
@@ -73,14 +73,14 @@ OrtStatus *GetStringTensorContent(const OrtValue *value, void *buffer, size_t ro
 }
 
 OrtStatus *GetStringTensorElementLength(const OrtValue *value, size_t index, size_t *length) {
-    SardString string;
+    SardString string = {0};
     TRY(string_at(value, index, &string));
     *length = string.length;
     return NULL;
 }
 
 OrtStatus *GetStringTensorElement(const OrtValue *value, size_t room, size_t index, void *buffer) {
-    SardString string;
+    SardString string = {0};
     TRY(string_at(value, index, &string));
     REQUIRE(room >= string.length, "the buffer has %zu bytes, expected at least %zu", room,
             string.length);
