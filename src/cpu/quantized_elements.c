@@ -50,10 +50,34 @@ static void convert_blocks(const void *arguments, Share share) {
     }
 }
 
+static void add_blocks(const void *arguments, Share share) {
+    const Conversion *step = arguments;
+    const Side *sides[] = {&step->inputs[0], &step->inputs[1], &step->output};
+    int64_t first = share.first * BLOCK;
+    Quantization quantizations[3];
+    uint8_t *bytes[3];
+    for (int i = 0; i < 3; i++) {
+        quantizations[i] = quantization_read(&sides[i]->quantization);
+        bytes[i] = (uint8_t *)sides[i]->data + first;
+    }
+    step->kernels->quantize->add(bytes[0], bytes[1], quantizations, &step->arithmetic->activation,
+                                 bytes[2], minimum(share.end * BLOCK, step->count) - first);
+}
+
+// A residual connection, which is common enough for a kernel of its own.
+static bool is_clamped_sum(const Conversion *step) {
+    if (!step->arithmetic || step->arithmetic->function != FUNCTION_ADD) return false;
+    Function activation = step->arithmetic->activation.function;
+    return scale_is_tame(*step->output.quantization.scale) &&
+           (activation == FUNCTION_IDENTITY || activation == FUNCTION_RELU ||
+            activation == FUNCTION_CLAMP);
+}
+
 static Status run_conversion(const void *arguments, const StepContext *context, Error *error) {
     (void)error;
     const Conversion *step = arguments;
-    cpu_parallel(context, divide_up(step->count, BLOCK), BLOCK, convert_blocks, step);
+    cpu_parallel(context, divide_up(step->count, BLOCK), BLOCK,
+                 is_clamped_sum(step) ? add_blocks : convert_blocks, step);
     return SARD_OK;
 }
 

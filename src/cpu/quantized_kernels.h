@@ -12,10 +12,17 @@ typedef struct {
     bool is_signed;
 } Quantization;
 
+// Whether dividing by the scale keeps order and range, so that it can be folded into other factors.
+static inline bool scale_is_tame(float scale) { return scale > 1e-15f && scale < 1e15f; }
+
 typedef struct {
     void (*quantize)(const float *input, Quantization quantization, uint8_t *output, int64_t count);
     void (*dequantize)(const uint8_t *input, Quantization quantization, float *output,
                        int64_t count);
+    // quantise(activation(a + b)), where the activation clamps and the output's scale is tame. The
+    // three quantisations are those of a, b and the output.
+    void (*add)(const uint8_t *a, const uint8_t *b, const Quantization *quantizations,
+                const Formula *activation, uint8_t *output, int64_t count);
     // Widens the range to hold the input, whose NaNs it passes over.
     void (*widen_range)(const float *input, int64_t count, float *lowest, float *highest);
     // Flips each byte's top bit, which adds 128 to a signed one. It may work in place.

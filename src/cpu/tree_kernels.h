@@ -19,14 +19,14 @@ static inline bool arc_holds(Arc arc, int32_t key) {
 }
 
 // A small tree is quicker swept than walked: from the leaves up, each node picks for every row
-// between its children's results. That has no gather and no branch.
+// between its children's results. That has no gather, and no branch that depends on a row.
 enum { SWEEP_ROWS = 128, SWEEP_ROW_STEP = 16 };
 
 typedef struct {
     Arc arc;
     int32_t choices[2]; // For rows off the arc and on it: a leaf's payload, or a slot.
-    bool is_slot[2];
-    uint16_t slot; // For the result.
+    bool is_slot[2];    // Never the first alone.
+    uint16_t slot;      // For the result.
 } SweepStep;
 
 typedef struct {

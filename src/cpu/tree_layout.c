@@ -70,8 +70,7 @@ static TreeNode node_of_split(Arena *arena, TreeLayout *layout, const Split *spl
 
 static void lay_out_nodes(Arena *arena, Arena *scratch, TreeLayout *layout) {
     const Forest *forest = layout->forest;
-    // A walk that has ended keeps reading the first node, so there always is one.
-    size_t count = (size_t)maximum(forest->split_count, 1);
+    size_t count = (size_t)forest->split_count;
     layout->nodes.items = ARENA_ARRAY(arena, TreeNode, count);
     layout->nodes.count = layout->nodes.capacity = count;
     Map columns = {0};
@@ -112,6 +111,16 @@ static bool list_nodes(Sweeper *sweeper, Branch branch, int depth) {
     return true;
 }
 
+// The rest of the circle is an arc too, since no test passes every key.
+static void swap_choices(SweepStep *step) {
+    uint32_t end = (uint32_t)step->arc.last - step->arc.turn,
+             start = (uint32_t)INT32_MIN - step->arc.turn;
+    *step = (SweepStep){arc_between((int32_t)(end + 1), (int32_t)(start - 1), step->arc.column),
+                        {step->choices[1], step->choices[0]},
+                        {step->is_slot[1], step->is_slot[0]},
+                        step->slot};
+}
+
 // Writes a step for each listed node, with branches for its leaves. A slot is used again once the
 // last node that reads it has run. Returns how many slots that takes.
 static int64_t write_steps(const Sweeper *sweeper, SweepStep *steps) {
@@ -134,6 +143,7 @@ static int64_t write_steps(const Sweeper *sweeper, SweepStep *steps) {
             if (last_readers[child] == 2 * i + side) free_slots[free_count++] = steps[child].slot;
         }
         steps[i].slot = free_count ? free_slots[--free_count] : slot_count++;
+        if (steps[i].is_slot[0] && !steps[i].is_slot[1]) swap_choices(&steps[i]);
     }
     return slot_count;
 }
@@ -180,14 +190,27 @@ static void use_weights_as_payloads(Arena *arena, TreeLayout *layout) {
     for (int32_t tree = 0; tree < forest->tree_count; tree++)
         if ((targets[tree] = sole_target(layout, tree)) < 0) return;
     layout->tree_targets = targets;
-    layout->leaf_weights = ARENA_ARRAY(arena, float, (size_t)forest->leaf_count);
+
     for (int64_t i = 0; i < layout->first_steps[forest->tree_count]; i++)
         for (int side = 0; side < 2; side++) {
             if (layout->steps[i].is_slot[side]) continue;
             int32_t *payload = &layout->steps[i].choices[side];
-            float *weight = &layout->leaf_weights[~*payload];
-            *weight = (float)forest->votes[forest->first_votes[~*payload]].weight;
-            memcpy(payload, weight, sizeof *payload);
+            float weight = (float)forest->votes[forest->first_votes[~*payload]].weight;
+            memcpy(payload, &weight, sizeof weight);
+        }
+}
+
+static void tabulate_leaves(Arena *arena, TreeLayout *layout) {
+    const Forest *forest = layout->forest;
+    layout->quartets = divide_up(forest->target_count, 4);
+    int64_t size = forest->leaf_count * layout->quartets;
+    if (size > forest->first_votes[forest->leaf_count]) return;
+    layout->leaf_weights = ARENA_ARRAY(arena, Quartet, (size_t)size);
+    for (int32_t leaf = 0; leaf < forest->leaf_count; leaf++)
+        for (int32_t i = forest->first_votes[leaf]; i < forest->first_votes[leaf + 1]; i++) {
+            Vote vote = forest->votes[i];
+            layout->leaf_weights[leaf * layout->quartets + vote.target / 4][vote.target % 4] +=
+                (float)vote.weight;
         }
 }
 
@@ -198,6 +221,7 @@ const TreeLayout *tree_layout_create(Arena *arena, const Forest *forest) {
     lay_out_nodes(arena, scratch, layout);
     lay_out_sweeps(arena, scratch, layout);
     arena_free(scratch);
+    tabulate_leaves(arena, layout);
     if (layout->steps) use_weights_as_payloads(arena, layout);
     return layout;
 }

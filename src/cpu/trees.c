@@ -8,8 +8,7 @@
 #include <string.h>
 
 enum {
-    IN_FLIGHT = 8,        // Walks that take turns, so that none waits for its own loads.
-    WALKS_AT_ONCE = 512,  // Before their votes are added.
+    WALKS_AT_ONCE = 256,  // They take turns, so that none waits for its own loads.
     MOST_KEYS = 64 << 10, // In a block, so that they stay in the cache.
 };
 
@@ -18,8 +17,9 @@ typedef struct {
     const TreeLayout *layout;
     const float *table;
     int64_t rows, row_stride, column_stride;
-    int64_t block_rows; // Also the stride of a block's keys, slots and sums.
+    int64_t block_rows; // Also the stride of a block's keys and slots.
     bool sweeps;
+    Branch *leaves; // Of every tree, if there is one row.
     float *scores;
     void *labels; // NULL for a regressor.
 } Trees;
@@ -28,15 +28,14 @@ typedef struct {
 typedef struct {
     int64_t first, rows;
     int32_t *keys, *slots;
-    float *sums; // [target][row]
+    float *sums; // [row][target], or the other way round where weights are swept.
     double *scores;
 } Block;
 
 // Lays the block out from `memory`, if that is given. Returns its size.
 static size_t block_place(const Trees *step, Block *block, char *memory) {
     const TreeLayout *layout = step->layout;
-    size_t row = (size_t)step->block_rows * sizeof(float),
-           targets = (size_t)layout->forest->target_count;
+    size_t row = (size_t)step->block_rows * sizeof(float), targets = 4 * (size_t)layout->quartets;
     size_t slots = row * (size_t)maximum((int64_t)layout->features.count, 1);
     size_t sums = slots + (step->sweeps ? row * (size_t)layout->slot_count : 0);
     size_t scores = (size_t)round_up((int64_t)(sums + row * targets), sizeof(double));
@@ -63,23 +62,24 @@ static void load_keys(const Trees *step, const Block *block) {
     step->kernels->make_keys(block->keys, columns * step->block_rows);
 }
 
-// Adds what one tree gives the block's rows, from the leaves that they have reached.
-static inline void add_votes(const Trees *step, const Block *block, int32_t tree,
-                             const Branch *leaves) {
-    const TreeLayout *layout = step->layout;
-    const Forest *forest = layout->forest;
-    if (layout->leaf_weights) {
-        float *sums = block->sums + layout->tree_targets[tree] * step->block_rows;
-        for (int64_t row = 0; row < block->rows; row++)
-            sums[row] += layout->leaf_weights[~leaves[row]];
-        return;
-    }
-    for (int64_t row = 0; row < block->rows; row++) {
-        const Vote *end = forest->votes + forest->first_votes[~leaves[row] + 1];
-        for (const Vote *vote = forest->votes + forest->first_votes[~leaves[row]]; vote < end;
-             vote++)
-            block->sums[vote->target * step->block_rows + row] += (float)vote->weight;
-    }
+// Adds what some trees give the block's rows, from the leaves that they have reached.
+static void add_votes(const Trees *step, const Block *block, int64_t trees, const Branch *leaves) {
+    const Forest *forest = step->layout->forest;
+    const Quartet *table = step->layout->leaf_weights;
+    const int64_t rows = block->rows, quartets = step->layout->quartets;
+    for (int64_t i = 0; table && i < quartets; i++)
+        for (int64_t row = 0; row < rows; row++) {
+            Quartet *sum = (Quartet *)block->sums + row * quartets + i, total = *sum;
+            for (int64_t at = row; at < trees * rows; at += rows)
+                total += table[~leaves[at] * quartets + i];
+            *sum = total;
+        }
+    for (int64_t tree = 0; !table && tree < trees; tree++)
+        for (int64_t row = 0; row < rows; row++, leaves++)
+            for (int32_t i = forest->first_votes[~*leaves]; i < forest->first_votes[~*leaves + 1];
+                 i++)
+                block->sums[4 * row * quartets + forest->votes[i].target] +=
+                    (float)forest->votes[i].weight;
 }
 
 static void sweep_trees(const Trees *step, const Block *block) {
@@ -89,7 +89,7 @@ static void sweep_trees(const Trees *step, const Block *block) {
         step->kernels->sweep(layout->steps + first, end - first, block->keys, step->block_rows,
                              block->slots);
         const int32_t *payloads = block->slots + layout->steps[end - 1].slot * step->block_rows;
-        if (!layout->leaf_weights) add_votes(step, block, tree, payloads);
+        if (!layout->tree_targets) add_votes(step, block, 1, payloads);
         else
             step->kernels->add(payloads,
                                block->sums + layout->tree_targets[tree] * step->block_rows,
@@ -97,65 +97,87 @@ static void sweep_trees(const Trees *step, const Block *block) {
     }
 }
 
-// Takes some walks to their leaves, with no branch but the last.
-static void walk(const TreeNode *nodes, const int32_t *keys, int64_t stride, const int32_t *rows,
-                 Branch *places) {
-    Branch at[IN_FLIGHT], all;
-    memcpy(at, places, sizeof at);
-    do {
-        all = -1;
-#pragma GCC unroll 8
-        for (int i = 0; i < IN_FLIGHT; i++) {
-            Branch ended = at[i] >> 31;
-            const TreeNode *node = &nodes[at[i] & ~ended];
-            Branch next =
-                node->next[arc_holds(node->arc, keys[node->arc.column * stride + rows[i]])];
-            all &= at[i] = next ^ ((next ^ at[i]) & ended);
+typedef struct {
+    Branch at;
+    uint16_t row, place;
+} Walk;
+
+// Each round takes every walk one node further and drops those that have ended, without a branch.
+static inline void finish_walks(const TreeNode *nodes, const int32_t *keys, int64_t stride,
+                                Walk *walks, int64_t count, Branch *leaves) {
+    while (count > 0) {
+        int64_t kept = 0;
+        for (int64_t i = 0; i < count; i++) {
+            Walk walk = walks[i];
+            const TreeNode *node = &nodes[walk.at];
+            int32_t key =
+                keys[stride == 1 ? node->arc.column : node->arc.column * stride + walk.row];
+            Branch next = leaves[walk.place] = node->next[arc_holds(node->arc, key)];
+            walks[kept] = walk;
+            walks[kept].at = next;
+            kept += next >= 0;
         }
-    } while (all >= 0);
-    memcpy(places, at, sizeof at);
+        count = kept;
+    }
+}
+
+static int64_t trees_at_once(const Block *block) { return WALKS_AT_ONCE / block->rows; }
+
+// Finds the leaves, [tree][row], for at most trees_at_once trees.
+static void walk(const Trees *step, const Block *block, int64_t first, int64_t end,
+                 Branch *leaves) {
+    const TreeLayout *layout = step->layout;
+    Walk walks[WALKS_AT_ONCE];
+    int64_t count = 0, place = 0;
+    for (int64_t tree = first; tree < end; tree++)
+        for (int64_t row = 0; row < block->rows; row++, place++) {
+            leaves[place] = layout->forest->roots[tree];
+            walks[count] = (Walk){leaves[place], (uint16_t)row, (uint16_t)place};
+            count += leaves[place] >= 0;
+        }
+    if (step->block_rows == 1)
+        finish_walks(layout->nodes.items, block->keys, 1, walks, count, leaves);
+    else finish_walks(layout->nodes.items, block->keys, step->block_rows, walks, count, leaves);
 }
 
 static void walk_trees(const Trees *step, const Block *block) {
-    const Forest *forest = step->layout->forest;
-    Branch places[WALKS_AT_ONCE + IN_FLIGHT];
-    int32_t rows[WALKS_AT_ONCE + IN_FLIGHT];
-    for (int32_t first = 0, end; first < forest->tree_count; first = end) {
-        end = (int32_t)minimum(first + WALKS_AT_ONCE / block->rows, forest->tree_count);
-        int64_t count = 0;
-        for (int32_t tree = first; tree < end; tree++)
-            for (int32_t row = 0; row < block->rows; row++, count++)
-                places[count] = forest->roots[tree], rows[count] = row;
-        for (; count % IN_FLIGHT; count++) places[count] = -1, rows[count] = 0;
-        for (int64_t i = 0; i < count; i += IN_FLIGHT)
-            walk(step->layout->nodes.items, block->keys, step->block_rows, rows + i, places + i);
-        for (int32_t tree = first; tree < end; tree++)
-            add_votes(step, block, tree, places + (tree - first) * block->rows);
+    int64_t tree_count = step->layout->forest->tree_count;
+    Branch leaves[WALKS_AT_ONCE];
+    for (int64_t first = 0, end; first < tree_count; first = end) {
+        end = minimum(first + trees_at_once(block), tree_count);
+        walk(step, block, first, end, leaves);
+        add_votes(step, block, end - first, leaves);
     }
 }
 
 static void write_outputs(const Trees *step, const Block *block) {
     const Forest *forest = step->layout->forest;
+    bool by_target = step->sweeps && step->layout->tree_targets;
     int64_t width = scoring_width(&forest->scoring, forest->target_count);
     for (int64_t row = 0; row < block->rows; row++) {
         for (int64_t i = 0; i < forest->target_count; i++)
-            block->scores[i] = block->sums[i * step->block_rows + row];
+            block->scores[i] = block->sums[by_target ? i * step->block_rows + row
+                                                     : 4 * row * step->layout->quartets + i];
         int64_t chosen = forest_finish(forest, block->scores), at = block->first + row;
         for (int64_t i = 0; i < width; i++) step->scores[at * width + i] = (float)block->scores[i];
         if (step->labels) scoring_write_label(&forest->scoring, chosen, step->labels, at);
     }
 }
 
+static Block begin_block(const Trees *step, int64_t index, char *scratch) {
+    Block block = {0};
+    block_place(step, &block, scratch);
+    block.first = index * step->block_rows;
+    block.rows = minimum(step->rows - block.first, step->block_rows);
+    load_keys(step, &block);
+    memset(block.sums, 0, (size_t)(step->layout->quartets * step->block_rows) * sizeof(Quartet));
+    return block;
+}
+
 static void score_blocks(const void *arguments, Share share) {
     const Trees *step = arguments;
-    Block block = {0};
-    block_place(step, &block, share.scratch);
     for (int64_t index = share.first; index < share.end; index++) {
-        block.first = index * step->block_rows;
-        block.rows = minimum(step->rows - block.first, step->block_rows);
-        load_keys(step, &block);
-        memset(block.sums, 0,
-               (size_t)(step->layout->forest->target_count * step->block_rows) * sizeof(float));
+        Block block = begin_block(step, index, share.scratch);
         (step->sweeps ? sweep_trees : walk_trees)(step, &block);
         write_outputs(step, &block);
     }
@@ -180,12 +202,39 @@ static Status run_trees(const void *arguments, const StepContext *context, Error
     return SARD_OK;
 }
 
+// For one row the threads divide the trees instead, and leave the adding to the caller.
+typedef struct {
+    const Trees *step;
+    Block block;
+} OneRow;
+
+static void walk_some_trees(const void *arguments, Share share) {
+    const OneRow *job = arguments;
+    for (int64_t first = share.first; first < share.end; first += WALKS_AT_ONCE) {
+        Branch leaves[WALKS_AT_ONCE];
+        int64_t count = minimum(share.end - first, WALKS_AT_ONCE);
+        walk(job->step, &job->block, first, first + count, leaves);
+        memcpy(job->step->leaves + first, leaves, (size_t)count * sizeof(Branch));
+    }
+}
+
+static Status run_one_row(const void *arguments, const StepContext *context, Error *error) {
+    (void)error;
+    const Trees *step = arguments;
+    OneRow job = {step, begin_block(step, 0, context->scratch)};
+    int64_t tree_count = step->layout->forest->tree_count;
+    cpu_parallel(context, tree_count, 3 * walk_cost(step->layout, 1), walk_some_trees, &job);
+    add_votes(step, &job.block, tree_count, step->leaves);
+    write_outputs(step, &job.block);
+    return SARD_OK;
+}
+
 static void choose_blocks(Trees *step, int threads) {
     const TreeLayout *layout = step->layout;
     int64_t most =
         clamp(MOST_KEYS / ((int64_t)layout->features.count + 1), SWEEP_ROW_STEP, SWEEP_ROWS);
     step->block_rows = divide_up(step->rows, round_up(divide_up(step->rows, most), threads));
-    step->sweeps = layout->steps && layout->forest->tree_count > 0 &&
+    step->sweeps = step->rows > 1 && layout->steps && layout->forest->tree_count > 0 &&
                    sweep_cost(layout, step->block_rows) < walk_cost(layout, step->block_rows);
     if (step->sweeps) step->block_rows = round_up(step->block_rows, SWEEP_ROW_STEP);
 }
@@ -196,7 +245,8 @@ static Status bind_trees(const BindCall *call, Error *error) {
     Operand *scores = &call->outputs[call->output_count - 1];
     for (int i = 0; i < call->output_count; i++)
         binder_allocate(call->binder, &call->outputs[i], NULL);
-    Trees *step = BINDER_STEP(call->binder, "trees", run_trees, Trees);
+    bool is_one_row = scores->tensor.dims[0] == 1;
+    Trees *step = BINDER_STEP(call->binder, "trees", is_one_row ? run_one_row : run_trees, Trees);
     *step = (Trees){.kernels = cpu_of(call)->kernels->trees,
                     .layout = call->node->prepared,
                     .rows = scores->tensor.dims[0],
@@ -204,6 +254,11 @@ static Status bind_trees(const BindCall *call, Error *error) {
                     .column_stride = table->strides[table->rank - 1]};
     choose_blocks(step, call->backend->threads);
     binder_need_scratch(call->binder, block_place(step, NULL, NULL));
+    if (is_one_row) {
+        int64_t tree_count = step->layout->forest->tree_count + 1;
+        Operand leaves = binder_temporary(call->binder, SARD_INT32, 1, &tree_count);
+        binder_link(call->binder, (void *)&step->leaves, &leaves);
+    }
     binder_link(call->binder, (void *)&step->table, &call->inputs[0]);
     binder_link(call->binder, (void *)&step->scores, scores);
     if (call->output_count == 2)

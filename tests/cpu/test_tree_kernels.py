@@ -10,7 +10,7 @@ from support.tuned import tuned_answers
 @pytest.mark.parametrize("seed", range(24))
 def test_random_forests_give_the_reference_answers_exactly(seed):
     rng = np.random.default_rng(seed)
-    features, targets = int(rng.choice([1, 7, 900])), int(rng.integers(1, 4))
+    features, targets = int(rng.choice([1, 7, 900])), int(rng.choice([1, 3, 6]))
     splits = int(rng.choice([0, 3, 40, 1500]))
     trees = int(rng.integers(1, 4 if splits > 100 else 30))
     forest = random_forest(

@@ -98,6 +98,19 @@ INLINE Words add_shorts(Words sums, Shorts shorts) {
     return sums + dot_shorts((Words)shorts, words_broadcast(0x00010001));
 }
 
+// Keeps the compiler from regrouping a chain of integer additions, which would spill registers.
+#if defined(__AVX2__)
+#define KEEP_IN_REGISTER(words) __asm__("" : "+v"(words))
+#else
+#define KEEP_IN_REGISTER(words) (void)(words)
+#endif
+
+INLINE Words add_byte_pairs(Words shorts, Words u, Words s) {
+    shorts = (Words)((Shorts)shorts + dot_byte_pairs(u, s));
+    KEEP_IN_REGISTER(shorts);
+    return shorts;
+}
+
 // Adds four products of an unsigned and a signed byte to each lane, exactly. `narrow` promises that
 // no two of them overflow a short, which halves the work where there is no instruction for it.
 INLINE Words dot_bytes(Words sums, Words u, Words s, bool narrow) {
@@ -106,9 +119,13 @@ INLINE Words dot_bytes(Words sums, Words u, Words s, bool narrow) {
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(u), "v"(s)); // GCC 12 spills the intrinsic.
     return sums;
 #else
-    if (narrow) return add_shorts(sums, dot_byte_pairs(u, s));
-    Words even = dot_shorts(u & 0x00FF00FF, (Words)((Shorts)((UnsignedShorts)s << 8) >> 8));
-    return sums + even + dot_shorts((Words)((UnsignedShorts)u >> 8), (Words)((Shorts)s >> 8));
+    if (narrow) sums = add_shorts(sums, dot_byte_pairs(u, s));
+    else {
+        Words even = dot_shorts(u & 0x00FF00FF, (Words)((Shorts)((UnsignedShorts)s << 8) >> 8));
+        sums += even + dot_shorts((Words)((UnsignedShorts)u >> 8), (Words)((Shorts)s >> 8));
+    }
+    KEEP_IN_REGISTER(sums);
+    return sums;
 #endif
 }
 
@@ -132,6 +149,14 @@ INLINE void store_bytes(void *target, Words words, int64_t lanes) {
     else memcpy(target, &bytes, (size_t)lanes);
 }
 
+// The highest lane of a vector without NaN.
+INLINE float vector_highest(Vector a) {
+    UNROLLED
+    for (int round = 1; round < LANES; round *= 2)
+        a = vector_max(vector_interleave_low(a, a), vector_interleave_high(a, a));
+    return a[0];
+}
+
 // Quantises quotients to bytes. NaN gives the lowest.
 typedef struct {
     Vector low, high; // Without the zero point.
@@ -142,6 +167,13 @@ INLINE Rounding rounding_for(int32_t zero, bool is_signed) {
     float low = (float)((is_signed ? INT8_MIN : 0) - zero);
     return (Rounding){vector_broadcast(low), vector_broadcast(low + UINT8_MAX),
                       words_broadcast(zero)};
+}
+
+// The same after a clamp, whose limits are quotients too.
+INLINE Rounding rounding_within(Rounding rounding, float low, float high) {
+    Vector top = vector_min(vector_max(vector_broadcast(high), rounding.low), rounding.high);
+    return (Rounding){vector_min(vector_max(vector_broadcast(low), rounding.low), top), top,
+                      rounding.zero};
 }
 
 INLINE Words round_to_bytes(Vector quotients, Rounding rounding) {

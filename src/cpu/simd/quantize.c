@@ -1,6 +1,6 @@
 // Between floats and bytes.
+#include "cpu/simd/epilogue.h"
 #include "cpu/simd/integers.h"
-#include "cpu/simd/table.h"
 
 static void quantize(const float *input, Quantization quantization, uint8_t *output,
                      int64_t count) {
@@ -12,14 +12,33 @@ static void quantize(const float *input, Quantization quantization, uint8_t *out
                     lanes));
 }
 
+INLINE Vector load_centred(const uint8_t *input, Quantization quantization, int64_t lanes) {
+    uint32_t top = quantization.is_signed ? 128 : 0;
+    return words_to_floats((load_bytes(input, lanes) ^ top) - ((uint32_t)quantization.zero + top));
+}
+
 static void dequantize(const uint8_t *input, Quantization quantization, float *output,
                        int64_t count) {
-    uint32_t top = quantization.is_signed ? 128 : 0, zero = (uint32_t)quantization.zero + top;
     FOR_EACH_VECTOR(count,
                     store_lanes(output + i,
-                                words_to_floats((load_bytes(input + i, lanes) ^ top) - zero) *
-                                    quantization.scale,
+                                load_centred(input + i, quantization, lanes) * quantization.scale,
                                 lanes));
+}
+
+static void add(const uint8_t *a, const uint8_t *b, const Quantization *quantizations,
+                const Formula *activation, uint8_t *output, int64_t count) {
+    const Quantization first = quantizations[0], second = quantizations[1],
+                       result = quantizations[2];
+    Activation clamp = activation_of(activation);
+    Rounding rounding = rounding_within(rounding_for(result.zero, result.is_signed),
+                                        clamp.low / result.scale, clamp.high / result.scale);
+    Vector factors[] = {vector_broadcast(first.scale / result.scale),
+                        vector_broadcast(second.scale / result.scale)};
+    FOR_EACH_VECTOR(count, {
+        Vector sum = vector_fma(load_centred(a + i, first, lanes), factors[0],
+                                load_centred(b + i, second, lanes) * factors[1]);
+        store_bytes(output + i, round_to_bytes(sum, rounding), lanes);
+    });
 }
 
 // The range holds zero, so the zeros in a tail do no harm.
@@ -43,4 +62,4 @@ static void flip(const uint8_t *input, uint8_t *output, int64_t count) {
     for (; i < count; i++) output[i] = input[i] ^ 0x80;
 }
 
-const QuantizeKernels FOR_THIS_SET(quantize) = {quantize, dequantize, widen_range, flip};
+const QuantizeKernels FOR_THIS_SET(quantize) = {quantize, dequantize, add, widen_range, flip};

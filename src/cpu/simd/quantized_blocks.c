@@ -15,10 +15,16 @@ enum { FETCH_DISTANCE = 4096 };
 
 // Shifting a word of weights by `bits` brings every (8 / bits)th of them into its bytes.
 static void unfold_order(const int8_t *plain, int64_t count, int64_t bits, int8_t *ordered) {
-    int64_t planes = 8 / bits;
-    for (int64_t first = 0; first < count; first += planes * QUAD)
-        for (int64_t plane = 0; plane < planes; plane++)
-            UNROLLED for (int k = 0; k < QUAD; k++) *ordered++ = plain[first + k * planes + plane];
+    typedef int8_t Sixteen __attribute__((vector_size(16)));
+    for (int64_t i = 0; i < count; i += 16) {
+        Sixteen x;
+        memcpy(&x, plain + i, sizeof x);
+        if (bits == 4)
+            x = __builtin_shufflevector(x, x, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15);
+        if (bits == 2)
+            x = __builtin_shufflevector(x, x, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+        memcpy(ordered + i, &x, sizeof x);
+    }
 }
 
 static ActivationGroup quantize_group(const float *floats, int64_t size, int64_t bits,
@@ -28,8 +34,7 @@ static ActivationGroup quantize_group(const float *floats, int64_t size, int64_t
         highest = vector_max(vector_abs(vector_load(floats + i)), highest);
         faults += vector_load(floats + i) * 0;
     }
-    float largest = FLT_MIN * INT8_MAX;
-    for (int i = 0; i < LANES; i++) largest = highest[i] > largest ? highest[i] : largest;
+    float largest = vector_highest(vector_max(highest, vector_broadcast(FLT_MIN * INT8_MAX)));
     int8_t plain[MAX_GROUP];
     for (int64_t i = 0; i < size; i += LANES) {
         Words rounded = words_round(vector_load(floats + i) * (INT8_MAX / largest));
@@ -77,37 +82,42 @@ INLINE Vector field_of(Words words, int field, int bits) {
     UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < VECTORS; v++)
 
 // The sums of x w over one group. With fewer than eight bits they even fit in shorts.
-INLINE void dot_group_bytes(const uint32_t *words, const char *left, int64_t stride, int64_t size,
+INLINE void dot_group_bytes(const uint32_t *words, const char *left, int64_t stride, int size,
                             int rows, int bits, Vector dots[HEIGHT][VECTORS]) {
     bool in_shorts = !HAS_DOT_BYTES && bits < 8;
     Words sums[HEIGHT][VECTORS];
     FOR_EACH_SUM(r, v) sums[r][v] = (Words){0};
-    for (const char *end = left + size; left < end; words += PANEL) {
-        __builtin_prefetch((const char *)words + FETCH_DISTANCE);
-        UNROLLED
-        for (int shift = 0; shift < 8; shift += bits, left += QUAD) FOR_EACH_SUM(r, v) {
-                Words weights =
-                    (words_load(words + v * LANES) >> shift) & (((1u << bits) - 1) * 0x01010101u);
-                Words x = words_broadcast_from(left + r * stride);
-                if (in_shorts)
-                    sums[r][v] = (Words)((Shorts)sums[r][v] + dot_byte_pairs(weights, x));
-                else sums[r][v] = dot_bytes(sums[r][v], weights, x, false);
-            }
+    UNROLLED
+    for (int k = 0; k < size; k += QUAD) {
+        const uint32_t *word = words + k * bits / 32 * PANEL;
+        int shift = k / QUAD * bits % 8;
+        if (shift == 0) __builtin_prefetch((const char *)word + FETCH_DISTANCE);
+        FOR_EACH_SUM(r, v) {
+            Words weights =
+                (words_load(word + v * LANES) >> shift) & (((1u << bits) - 1) * 0x01010101u);
+            Words x = words_broadcast_from(left + r * stride + k);
+            sums[r][v] = in_shorts ? add_byte_pairs(sums[r][v], weights, x)
+                                   : dot_bytes(sums[r][v], weights, x, false);
+        }
     }
     FOR_EACH_SUM(r, v)
     dots[r][v] =
         words_to_floats(in_shorts ? add_shorts((Words){0}, (Shorts)sums[r][v]) : sums[r][v]);
 }
 
-INLINE void dot_group_floats(const uint32_t *words, const float *left, int64_t stride, int64_t size,
+INLINE void dot_group_floats(const uint32_t *words, const float *left, int64_t stride, int size,
                              int rows, int bits, Vector dots[HEIGHT][VECTORS]) {
     FOR_EACH_SUM(r, v) dots[r][v] = vector_zero();
-    for (const float *end = left + size; left < end; words += PANEL, left += 32 / bits) {
+    for (int k = 0; k < size; k += 32 / bits, words += PANEL) {
         __builtin_prefetch((const char *)words + FETCH_DISTANCE);
+        Vector part[HEIGHT][VECTORS] = {0}; // One row alone would wait for each addition.
         UNROLLED
-        for (int field = 0; field < 32 / bits; field++) FOR_EACH_SUM(r, v)
-        dots[r][v] = vector_fma(field_of(words_load(words + v * LANES), field, bits),
-                                vector_broadcast(left[r * stride + field]), dots[r][v]);
+        for (int field = 0; field < 32 / bits; field++) FOR_EACH_SUM(r, v) {
+                Vector *sum = rows == 1 ? &part[r][v] : &dots[r][v];
+                *sum = vector_fma(field_of(words_load(words + v * LANES), field, bits),
+                                  vector_broadcast(left[r * stride + k + field]), *sum);
+            }
+        if (rows == 1) FOR_EACH_SUM(r, v) dots[r][v] += part[r][v];
     }
 }
 
@@ -119,29 +129,32 @@ typedef struct {
     int64_t output_stride, columns, row;
 } Tile;
 
-INLINE void multiply_tile(const Tile *tile, int rows, int bits, bool are_bytes) {
-    const BlockPanel *panel = tile->panel;
-    const int64_t depth = tile->left->depth, size = tile->left->group_size,
-                  group_count = depth / size;
+INLINE void multiply_tile(const Tile *tile, int rows, int bits, int size, bool are_bytes) {
+    const BlockPanel panel = *tile->panel;
+    const int64_t depth = tile->left->depth, group_count = depth / size;
+    const int groups_in_block_log = __builtin_ctzll((uint64_t)panel.block_size / (unsigned)size);
     const ActivationGroup *groups = tile->left->groups + tile->row * group_count;
-    const char *values = tile->left->values;
-    const uint32_t *words = panel->words;
+    const char *values = tile->left->values + tile->row * depth * (are_bytes ? 1 : 4);
     Vector totals[HEIGHT][VECTORS], dots[HEIGHT][VECTORS];
     FOR_EACH_SUM(r, v) totals[r][v] = vector_zero();
-    for (int64_t at = 0, k = tile->row * depth; at < panel->blocks * PANEL; at += PANEL) {
-        __builtin_prefetch((const char *)(panel->scales + at) + FETCH_DISTANCE / 4);
-        for (int64_t end = k + panel->block_size; k < end;
-             k += size, groups++, words += size * bits / 32 * PANEL) {
-            if (are_bytes) dot_group_bytes(words, values + k, depth, size, rows, bits, dots);
-            else dot_group_floats(words, (const float *)values + k, depth, size, rows, bits, dots);
-            FOR_EACH_SUM(r, v) {
-                ActivationGroup group = groups[r * group_count];
-                Vector centred =
-                    vector_fma(dots[r][v], vector_broadcast(group.scale),
-                               zeros_at(panel, at + v * LANES, bits) * group.negated_sum);
-                totals[r][v] =
-                    vector_fma(centred, vector_load(panel->scales + at + v * LANES), totals[r][v]);
-            }
+    for (int64_t i = 0; i < group_count; i++) {
+        int64_t at = (i >> groups_in_block_log) * PANEL;
+        const uint32_t *words = panel.words + i * (size * bits / 32 * PANEL);
+        __builtin_prefetch((const char *)(panel.scales + at) + FETCH_DISTANCE / 4);
+        if (are_bytes) dot_group_bytes(words, values + i * size, depth, size, rows, bits, dots);
+        else
+            dot_group_floats(words, (const float *)values + i * size, depth, size, rows, bits,
+                             dots);
+        Vector zeros[VECTORS];
+        UNROLLED
+        for (int v = 0; v < VECTORS; v++) zeros[v] = zeros_at(&panel, at + v * LANES, bits);
+        FOR_EACH_SUM(r, v) {
+            const ActivationGroup *group = &groups[r * group_count + i];
+            Vector centred = zeros[v] * group->negated_sum;
+            centred = are_bytes ? vector_fma(dots[r][v], vector_broadcast(group->scale), centred)
+                                : dots[r][v] + centred;
+            totals[r][v] =
+                vector_fma(centred, vector_load(panel.scales + at + v * LANES), totals[r][v]);
         }
     }
     FOR_EACH_SUM(r, v) {
@@ -153,13 +166,22 @@ INLINE void multiply_tile(const Tile *tile, int rows, int bits, bool are_bytes) 
     }
 }
 
+INLINE void multiply_while_fitting(Tile *tile, int rows, int bits, int size, bool are_bytes) {
+    for (; tile->row + rows <= tile->left->rows; tile->row += rows)
+        multiply_tile(tile, rows, bits, size, are_bytes);
+}
+
+// The rare cases get fewer heights of tile, to keep the code small.
 INLINE void multiply_rows(Tile *tile, int bits, bool are_bytes) {
-    int64_t rows = tile->left->rows;
-    for (; HEIGHT > 3 && tile->row + HEIGHT <= rows; tile->row += HEIGHT)
-        multiply_tile(tile, HEIGHT, bits, are_bytes);
-    for (; HEIGHT >= 3 && tile->row + 3 <= rows; tile->row += 3)
-        multiply_tile(tile, minimum(HEIGHT, 3), bits, are_bytes);
-    for (; tile->row < rows; tile->row++) multiply_tile(tile, 1, bits, are_bytes);
+    if (tile->left->group_size < MAX_GROUP) {
+        multiply_while_fitting(tile, 1, bits, MAX_GROUP / 2, are_bytes);
+        return;
+    }
+    if (HEIGHT > 3 && are_bytes && bits > 2)
+        multiply_while_fitting(tile, HEIGHT, bits, MAX_GROUP, are_bytes);
+    if (HEIGHT > 1 && bits > 2)
+        multiply_while_fitting(tile, minimum(HEIGHT, 3), bits, MAX_GROUP, are_bytes);
+    multiply_while_fitting(tile, 1, bits, MAX_GROUP, are_bytes);
 }
 
 #define DEFINE_PRODUCT(bits)                                                       \

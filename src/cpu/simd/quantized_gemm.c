@@ -119,11 +119,34 @@ INLINE void finish_rows(const Finisher *given, SumRow *sums, int64_t first, int6
     });
 }
 
+// The usual case in a quantised network, with the output's scale folded into the columns' and the
+// activation's limits into those of a byte.
+static void requantize_rows(const Finisher *finisher, SumRow *sums, int64_t first, int64_t rows) {
+    const ByteStrip *strip = finisher->strip;
+    const int64_t stride = strip->output_stride, columns = strip->columns;
+    const float reciprocal = finisher->reciprocal;
+    Rounding rounding = rounding_within(finisher->rounding, finisher->activation.low * reciprocal,
+                                        finisher->activation.high * reciprocal);
+    char *output = strip->output + first * stride;
+    FOR_EACH_VECTOR(columns, {
+        Vector scale = vector_load(strip->scales + i) * reciprocal,
+               bias = vector_load(strip->biases + i) * reciprocal;
+        for (int64_t r = 0; r < rows; r++)
+            store_bytes(
+                output + r * stride + i,
+                round_to_bytes(vector_fma(words_to_floats(words_load(sums[r] + i)), scale, bias),
+                               rounding),
+                lanes);
+    });
+}
+
 static void finish(const Finisher *finisher, SumRow *sums, int64_t first, int64_t rows) {
     const ByteStrip *strip = finisher->strip;
     bool to_bytes = element_size(strip->type) == 1;
     if (strip->type != SARD_INT32 && !finisher->activation.afterwards) {
-        if (to_bytes) finish_rows(finisher, sums, first, rows, FROM_SUMS, TO_BYTES);
+        if (to_bytes && !strip->residual && scale_is_tame(strip->quantization.scale))
+            requantize_rows(finisher, sums, first, rows);
+        else if (to_bytes) finish_rows(finisher, sums, first, rows, FROM_SUMS, TO_BYTES);
         else finish_rows(finisher, sums, first, rows, FROM_SUMS, TO_WORDS);
         return;
     }
@@ -163,6 +186,9 @@ INLINE void multiply_tile(Tile *tile, int rows, int vectors, bool narrow) {
                   fetch_step = tile->fetch_step;
     const int8_t *right = panel_of(strip, tile->column)->weights + tile->column % BYTE_PANEL * QUAD;
     const char *fetch = tile->fetch;
+    const uint8_t *left[HEIGHT];
+    UNROLLED
+    for (int r = 0; r < rows; r++) left[r] = tile->row_starts[r];
     Words sums[HEIGHT][WIDTH];
     FOR_EACH_SUM(r, v) sums[r][v] = words_load(tile->start + tile->column + v * LANES);
     for (int64_t segment = 0; segment < strip->segments; segment++) {
@@ -175,8 +201,8 @@ INLINE void multiply_tile(Tile *tile, int rows, int vectors, bool narrow) {
                                         v * LANES % BYTE_PANEL * QUAD);
             __builtin_prefetch(fetch, 0, 2);
             FOR_EACH_SUM(r, v)
-            sums[r][v] = dot_bytes(sums[r][v], words_broadcast_from(tile->row_starts[r] + k),
-                                   weights[v], narrow);
+            sums[r][v] =
+                dot_bytes(sums[r][v], words_broadcast_from(left[r] + k), weights[v], narrow);
         }
     }
     tile->fetch = fetch;

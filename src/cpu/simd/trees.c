@@ -12,34 +12,37 @@ static void make_keys(int32_t *keys, int64_t count) {
     FOR_EACH_VECTOR(count, store_lanes(keys + i, keys_of(load_lanes(keys + i, lanes)), lanes));
 }
 
+INLINE void sweep_step(const SweepStep *step, const int32_t *keys, int64_t rows, int32_t *slots,
+                       bool off_is_slot, bool on_is_slot) {
+    const int32_t *column = keys + step->arc.column * rows;
+    const int32_t *off_slot = slots + (off_is_slot ? step->choices[0] * rows : 0);
+    const int32_t *on_slot = slots + (on_is_slot ? step->choices[1] * rows : 0);
+    int32_t *result = slots + step->slot * rows;
+    Words turn = words_broadcast_from(&step->arc.turn), last = words_broadcast(step->arc.last);
+    Vector off = (Vector)words_broadcast(step->choices[0]),
+           on = (Vector)words_broadcast(step->choices[1]);
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < rows; i += LANES) {
+        if (off_is_slot) off = vector_load(off_slot + i);
+        if (on_is_slot) on = vector_load(on_slot + i);
+        vector_store(result + i,
+                     select_above((Mask)(words_load(column + i) + turn), (Mask)last, off, on));
+    }
+}
+
+INLINE void sweep_rows(const SweepStep *steps, int64_t count, const int32_t *keys, int64_t rows,
+                       int32_t *slots) {
+    for (const SweepStep *step = steps; step < steps + count; step++)
+        if (!step->is_slot[0] && !step->is_slot[1])
+            sweep_step(step, keys, rows, slots, false, false);
+        else if (!step->is_slot[0]) sweep_step(step, keys, rows, slots, false, true);
+        else sweep_step(step, keys, rows, slots, true, true);
+}
+
 static void sweep(const SweepStep *steps, int64_t count, const int32_t *keys, int64_t rows,
                   int32_t *slots) {
-    for (const SweepStep *step = steps; step < steps + count; step++) {
-        // A leaf is read like a slot that does not advance.
-        Words leaves[2];
-        const int32_t *choices[2];
-        int64_t advance[2];
-        UNROLLED
-        for (int side = 0; side < 2; side++) {
-            leaves[side] = words_broadcast(step->choices[side]);
-            advance[side] = -(int64_t)step->is_slot[side];
-            uintptr_t leaf = (uintptr_t)&leaves[side];
-            uintptr_t slot =
-                (uintptr_t)slots + (uintptr_t)(step->choices[side] * rows) * sizeof *slots;
-            choices[side] = (const int32_t *)(leaf ^ ((leaf ^ slot) & (uintptr_t)advance[side]));
-            advance[side] &= LANES;
-        }
-        Words turn = words_broadcast((int32_t)step->arc.turn);
-        Mask last = (Mask)words_broadcast(step->arc.last);
-        const int32_t *column = keys + step->arc.column * rows;
-        int32_t *result = slots + step->slot * rows;
-        for (int64_t i = 0; i < rows;
-             i += LANES, choices[0] += advance[0], choices[1] += advance[1]) {
-            Mask key = (Mask)(words_load(column + i) + turn);
-            vector_store(result + i,
-                         select_above(key, last, vector_load(choices[0]), vector_load(choices[1])));
-        }
-    }
+    if (rows == SWEEP_ROWS) sweep_rows(steps, count, keys, SWEEP_ROWS, slots);
+    else sweep_rows(steps, count, keys, rows, slots);
 }
 
 static void add(const void *floats, float *sums, int64_t count) {
