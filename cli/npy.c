@@ -46,12 +46,11 @@ static const char *find_entry(const Array *array, const char *header, const char
 static void parse_type(Array *array, const char *text) {
     if (*text != '\'' && *text != '"')
         fail("%s holds records with fields, expected plain numbers or strings", array->path);
-    unsigned size = 0;
-    if (sscanf(text + 1, "%c%c%9u", &array->order, &array->kind, &size) < 2)
+    if (!(array->order = text[1]) || !(array->kind = text[2]) || strspn(text + 3, "0123456789") > 9)
         fail("%s is damaged: its header names no type", array->path);
     if (array->kind == 'O')
         fail("%s holds pickled Python objects; for strings, save array.astype(str)", array->path);
-    array->item_size = (size_t)size * (array->kind == 'U' ? 4 : 1);
+    array->item_size = (uint32_t)strtoul(text + 3, NULL, 10) * (size_t)(array->kind == 'U' ? 4 : 1);
 }
 
 static void parse_shape(Array *array, const char *text) {

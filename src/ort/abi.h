@@ -131,10 +131,10 @@ typedef struct OrtApi OrtApi;
 typedef struct OrtCompileApi OrtCompileApi;
 
 #define RETURNS(type, name, ...) type (*name)(__VA_ARGS__);
-#define STATUS(name, ...) OrtStatus *(*name)(__VA_ARGS__);
-#define NO_EFFECT(name) OrtStatus *(*name)(void);
-#define MISSING(name) OrtStatus *(*name)(void);
-#define SILENT(name) OrtStatus *(*name)(void);
+#define STATUS(name, ...) RETURNS(OrtStatus *, name, __VA_ARGS__)
+#define NO_EFFECT(name) RETURNS(OrtStatus *, name, void)
+#define MISSING(name) RETURNS(OrtStatus *, name, void)
+#define SILENT(name) RETURNS(OrtStatus *, name, void)
 struct OrtApi {
 #include "slots.inc"
 };

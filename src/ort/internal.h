@@ -102,7 +102,7 @@ typedef struct {
     char id[64];
 } Logger;
 
-void logger_write(void *logger, SardLogLevel level, const char *message);
+void logger_write(void *user, SardLogLevel level, const char *message);
 
 // Fills in what a session's logger leaves open.
 Logger environment_logger(const OrtEnv *environment, Logger own);
@@ -154,7 +154,7 @@ OrtStatus *value_tensor(const OrtValue *value, SardTensor *tensor, size_t *count
 
 typedef struct Profile Profile;
 
-OrtStatus *profile_create(const char *prefix, Profile **profile);
+OrtStatus *profile_create(const char *prefix, Profile **result);
 void profile_free(Profile *profile);
 uint64_t profile_now(void);
 void profile_record(Profile *profile, const char *name, uint64_t start);
@@ -166,6 +166,7 @@ struct OrtSession {
     atomic_size_t references;
     SardEngine *engine;
     const SardModelInfo *info;
+    OrtMemoryInfo memory; // Of the device that the engine runs on.
     Logger logger;
     Profile *profile; // May be NULL.
 };

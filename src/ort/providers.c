@@ -194,7 +194,7 @@ void ReleaseCUDAProviderOptions(OrtCUDAProviderOptionsV2 *options) {
 }
 
 // TensorRT's are the same functions under other names.
-#define SAME_AS(original, name) __typeof__(original) name __attribute__((alias(#original)))
+#define SAME_AS(original, name) __typeof__(original)(name) __attribute__((alias(#original)))
 SAME_AS(SessionOptionsAppendExecutionProvider_CUDA_V2,
         SessionOptionsAppendExecutionProvider_TensorRT_V2);
 SAME_AS(CreateCUDAProviderOptions, CreateTensorRTProviderOptions);

@@ -10,6 +10,7 @@ static OrtStatus *load(OrtSession *session, const char *path, const void *bytes,
     TRY_SARD(path ? sard_engine_load(path, options, &session->engine, &error)
                   : sard_engine_load_bytes(bytes, size, options, &session->engine, &error));
     session->info = sard_engine_info(session->engine);
+    session->memory = memory_on(sard_engine_device(session->engine));
     if (session->profile) profile_record(session->profile, "session_initialization", start);
     return NULL;
 }
@@ -116,3 +117,27 @@ static OrtStatus *check_index(Ports ports, size_t index) {
 PORT_SLOTS(Input, inputs)
 PORT_SLOTS(OverridableInitializer, initializers)
 PORT_SLOTS(Output, outputs)
+
+// Where each port's value costs no copy. Only tensors of numbers go to a GPU.
+static OrtStatus *locate(const OrtSession *session, Ports ports, const OrtMemoryInfo **memories,
+                         size_t count) {
+    REQUIRE(count == ports.count, "there is room for %zu ports, expected %zu", count, ports.count);
+    OrtAllocator *host;
+    TRY(GetAllocatorWithDefaultOptions(&host));
+    for (size_t i = 0; i < count; i++) {
+        const SardType *type = ports.items[i].type;
+        bool holds_numbers = type->kind == SARD_TENSOR && type->element != SARD_STRING;
+        memories[i] = holds_numbers ? &session->memory : host->Info(host);
+    }
+    return NULL;
+}
+
+OrtStatus *SessionGetMemoryInfoForInputs(const OrtSession *session, const OrtMemoryInfo **memories,
+                                         size_t count) {
+    return locate(session, inputs(session), memories, count);
+}
+
+OrtStatus *SessionGetMemoryInfoForOutputs(const OrtSession *session, const OrtMemoryInfo **memories,
+                                          size_t count) {
+    return locate(session, outputs(session), memories, count);
+}

@@ -33,7 +33,7 @@ OrtStatus *FillStringTensorElement(OrtValue *value, const char *text, size_t ind
     char *bytes;
     size_t length = strlen(text);
     TRY(GetResizedStringTensorElementBuffer(value, index, length, &bytes));
-    if (length) memmove(bytes, text, length);
+    for (size_t i = 0; i < length; i++) bytes[i] = text[i]; // An element has no NUL at its end.
     return NULL;
 }
 

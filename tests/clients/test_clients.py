@@ -64,7 +64,7 @@ def published_header():
 
 def test_slots_have_the_published_order_and_signatures(published_header):
     includes = f"-I{published_header}", f"-I{REPOSITORY / 'src'}"
-    execute("cc", "-fsyntax-only", *includes, HERE / "signatures.c")
+    execute("cc", "-fsyntax-only", *includes, "-xc", HERE / "signatures.inc")
 
 
 def test_constants_and_layouts_are_the_published_ones(published_header, tmp_path):

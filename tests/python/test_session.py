@@ -171,6 +171,14 @@ def test_a_profile_has_onnx_runtimes_form(tmp_path):
     assert run["ts"] <= step["ts"] <= run["ts"] + run["dur"] + 1
 
 
+def test_a_profile_that_is_never_ended_is_written_at_exit(tmp_path):
+    script = "import sys, sard; o = sard.SessionOptions(); o.enable_profiling = True\n"
+    script += "session = sard.InferenceSession(sys.argv[1], o)"
+    assert python("-c", script, DIGITS, cwd=tmp_path).stderr == ""
+    (path,) = tmp_path.glob("onnxruntime_profile_*.json")
+    assert json.loads(path.read_text())[0]["name"] == "session_initialization"
+
+
 def test_the_optimized_model_follows_the_optimization_level(tmp_path):
     def operators(level):
         options = sard.SessionOptions()

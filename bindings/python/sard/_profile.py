@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
 import threading
 import time
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ._providers import CPU, CUDA
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 MOST_EVENTS = 1_000_000
 
 
-def now() -> int:
+def _now() -> int:
     """The clock by which the extension times steps."""
     return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
 
@@ -24,7 +24,7 @@ def now() -> int:
 class Profile:
     def __init__(self, prefix: str) -> None:
         self.start_time_ns = time.time_ns()
-        self._origin = now()
+        self._origin = _now()
         moment = time.strftime("%Y-%m-%d_%H-%M-%S")
         self._path = f"{prefix}_{moment}_{self.start_time_ns // 1000 % 10**6:06}.json"
         self._events: list[dict[str, Any]] = []
@@ -43,8 +43,8 @@ class Profile:
             }
         )
 
-    def record_load(self, start: int) -> None:
-        self._add("Session", "session_initialization", start, now())
+    def record_load(self) -> None:
+        self._add("Session", "session_initialization", self._origin, _now())
 
     def record_run(self, start: int, end: int, steps: list[Step]) -> None:
         if len(self._events) >= MOST_EVENTS:
@@ -67,9 +67,7 @@ class Profile:
         self._add("Session", "model_run", start, end)
 
     def write(self) -> str:
-        import json
-
-        lines: Iterator[str] = map(json.dumps, self._events)
+        lines = map(json.dumps, self._events)
         with open(self._path, "w") as file:
             file.write("[\n" + ",\n".join(lines) + "\n]\n")
         return self._path

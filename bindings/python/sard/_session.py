@@ -11,13 +11,14 @@ from . import _native, _providers
 from ._binding import IOBinding
 from ._model import ModelMetadata, NodeArg
 from ._options import RunOptions, SessionOptions
-from ._profile import Profile, now
 from ._providers import Choice, ProviderOptions, Providers
 from ._source import Source
 from ._values import Kind, OrtValue
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
+
+    from ._profile import Profile
 
 # By process, since threads do not survive a fork.
 _executors: dict[int, ThreadPoolExecutor] = {}
@@ -58,21 +59,22 @@ class InferenceSession(_native.Runner):
 
     def _load(self, choice: Choice) -> None:
         options, source = self._options, self._source
-        profile = self._profile
-        if options.enable_profiling and not profile:
+        profile = None
+        if options.enable_profiling and not self._profile:
+            from ._profile import Profile
+
             profile = Profile(options.profile_file_prefix)
         if source.path and source.content is not None:  # Unpickled away from its file.
             options = options._copy()
             options._entries.setdefault("sard.external_data_folder", os.path.dirname(source.path))
-        start = now()
         self._engine, self._choice = _providers.load(source.model(), options, choice)
         self._inputs, self._outputs = self._engine.inputs(), self._engine.outputs()
         # Private in ONNX Runtime too, but other packages read them.
         self._model_path, self._model_bytes = source.path or None, source.content
-        self._profile = profile
         if profile:
-            profile.record_load(start)
-        self._attach(self._engine, profile.record_run if profile else None)
+            profile.record_load()
+            self._profile = profile
+        self._attach(self._engine, self._profile.record_run if self._profile else None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = self._options._copy()
