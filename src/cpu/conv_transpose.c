@@ -6,6 +6,11 @@
 
 #include <inttypes.h>
 
+// With one channel and one filter to a group, there is no matrix to multiply.
+static bool is_depthwise(const Tensor *weights, int64_t groups) {
+    return groups > 1 && weights->dims[0] == groups && weights->dims[1] == 1;
+}
+
 // ---- Packing ----
 
 // For each group, panels whose columns run through the taps and then the filters.
@@ -29,7 +34,7 @@ static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     Tensor weights;
     // Weights of a wrong shape are left for binding to refuse.
     if (!is_weight(value) || !shape_to_tensor(&value->shape, &weights) || weights.rank < 3 ||
-        weights.count == 0 || weights.dims[0] % groups != 0)
+        weights.count == 0 || weights.dims[0] % groups != 0 || is_depthwise(&weights, groups))
         return SARD_OK;
     Label name = {""};
     label_append(&name, PACKING_SPREAD "%" PRId64 " groups", groups);
@@ -39,6 +44,8 @@ static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
 }
 
 // ---- Summing ----
+
+enum { FEW_FILTERS = 6 };
 
 // For each output position along one axis, the offsets of the terms that fall on it.
 typedef struct {
@@ -71,36 +78,57 @@ static Arrivals find_arrivals(Arena *arena, const WindowAxis *axis, int64_t pixe
     return (Arrivals){most, counts, offsets};
 }
 
-// Lists every combination of the axes' arrivals at an output pixel, and returns their number.
-static int64_t list_terms(const Sums *sums, const int64_t *position, int64_t *offsets) {
+// Lists every combination of the arrivals along all axes but the last, and returns their number.
+static int64_t list_row_terms(const Sums *sums, int64_t row, int64_t *offsets) {
     int64_t count = 1;
-    offsets[0] = position[0] * sums->image_stride;
-    for (int axis = 0; axis < sums->output.rank - 2; axis++) {
-        const Arrivals *arrivals = &sums->arrivals[axis];
-        const int64_t *own = arrivals->offsets + position[1 + axis] * arrivals->most;
-        int64_t own_count = arrivals->counts[position[1 + axis]];
-        for (int64_t i = own_count - 1; i >= 0; i--)
+    offsets[0] = 0;
+    for (int axis = sums->output.rank - 2; axis >= 2; row /= sums->output.dims[axis--]) {
+        const Arrivals *arrivals = &sums->arrivals[axis - 2];
+        int64_t position = row % sums->output.dims[axis];
+        const int64_t *own = arrivals->offsets + position * arrivals->most;
+        for (int64_t i = arrivals->counts[position] - 1; i >= 0; i--)
             for (int64_t j = 0; j < count; j++) offsets[i * count + j] = offsets[j] + own[i];
-        count *= own_count;
+        count *= arrivals->counts[position];
     }
+    for (int64_t i = 0; i < count; i++) offsets[i] += row * sums->image_stride;
     return count;
 }
 
-static void sum_pixels(const void *arguments, Share share) {
-    const Sums *sums = arguments;
-    int rank = sums->output.rank - 1;
+// Some pixels of one output row.
+typedef struct {
+    int64_t first, end;
+    float *output;                // The row's start.
+    int64_t *starts, start_count; // From list_row_terms, with room for a pixel's terms after them.
+} Stretch;
+
+// With too few filters to fill a vector, each is summed along the row.
+static void sum_singly(const Sums *sums, Stretch stretch) {
+    const Arrivals across = sums->arrivals[sums->output.rank - 3];
     int64_t channels = sums->output.dims[1], filters = channels / sums->groups;
-    int64_t dims[MAX_RANK], position[MAX_RANK];
-    for (int64_t axis = rank - 1, rest = share.first; axis >= 0; rest /= dims[axis--]) {
-        dims[axis] = sums->output.dims[axis ? axis + 1 : 0];
-        position[axis] = rest % dims[axis];
+    for (int64_t channel = 0; channel < channels; channel++) {
+        const float *terms =
+            sums->terms + channel / filters * sums->taps * filters + channel % filters;
+        float bias = sums->bias ? sums->bias[channel] : 0;
+        for (int64_t x = stretch.first; x < stretch.end; x++) {
+            float sum = bias;
+            for (int64_t i = 0; i < across.counts[x]; i++)
+                for (int64_t j = 0; j < stretch.start_count; j++)
+                    sum += terms[stretch.starts[j] + across.offsets[x * across.most + i]];
+            stretch.output[x * channels + channel] = sum;
+        }
     }
-    int64_t *offsets = (int64_t *)share.scratch;
-    for (int64_t pixel = share.first; pixel < share.end;
-         pixel++, index_next(position, dims, rank)) {
-        float *output = (float *)sums->output.data + pixel * channels;
+}
+
+static void sum_in_vectors(const Sums *sums, Stretch stretch) {
+    const Arrivals across = sums->arrivals[sums->output.rank - 3];
+    int64_t channels = sums->output.dims[1], filters = channels / sums->groups;
+    int64_t *offsets = stretch.starts + stretch.start_count;
+    for (int64_t x = stretch.first; x < stretch.end; x++) {
+        float *output = stretch.output + x * channels;
         Blend blend = {.offsets = offsets, .weights = sums->ones, .rows = 1, .width = filters};
-        blend.taps = list_terms(sums, position, offsets);
+        for (int64_t i = 0; i < across.counts[x]; i++)
+            for (int64_t j = 0; j < stretch.start_count; j++)
+                offsets[blend.taps++] = stretch.starts[j] + across.offsets[x * across.most + i];
         for (int64_t group = 0; group < sums->groups; group++) {
             blend.input = sums->terms + group * sums->taps * filters;
             blend.output = output + group * filters;
@@ -111,16 +139,30 @@ static void sum_pixels(const void *arguments, Share share) {
     }
 }
 
+static void sum_pixels(const void *arguments, Share share) {
+    const Sums *sums = arguments;
+    int64_t channels = sums->output.dims[1], width = sums->output.dims[sums->output.rank - 1];
+    for (int64_t row = share.first / width; row * width < share.end; row++) {
+        Stretch stretch = {.first = maximum(share.first - row * width, 0),
+                           .end = minimum(share.end - row * width, width),
+                           .output = (float *)sums->output.data + row * width * channels,
+                           .starts = (int64_t *)share.scratch};
+        stretch.start_count = list_row_terms(sums, row, stretch.starts);
+        if (channels / sums->groups < FEW_FILTERS) sum_singly(sums, stretch);
+        else sum_in_vectors(sums, stretch);
+    }
+}
+
 static Status run_sums(const void *arguments, const StepContext *context, Error *error) {
     (void)error;
     const Sums *sums = arguments;
     int64_t channels = sums->output.dims[1];
     cpu_parallel(context, sums->output.count / channels,
-                 20 * sums->groups + channels * sums->most_terms / 4, sum_pixels, sums);
+                 (4 * sums->groups + channels / 4) * sums->most_terms, sum_pixels, sums);
     return SARD_OK;
 }
 
-static void bind_sums(const BindCall *call, const Operand *terms) {
+static void bind_sums(const BindCall *call, const Operand *terms, int64_t groups) {
     const ConvTranspose *conv = call->attributes;
     Binder *binder = call->binder;
     const Tensor *input = &call->inputs[CONV_INPUT].tensor,
@@ -134,20 +176,21 @@ static void bind_sums(const BindCall *call, const Operand *terms) {
     Sums *sums = BINDER_STEP(binder, "sum of taps", run_sums, Sums);
     *sums = (Sums){.kernels = cpu_of(call)->kernels,
                    .output = output->tensor,
-                   .groups = conv->group,
+                   .groups = groups,
                    .taps = count_from(weights, 2),
                    .image_stride = terms->tensor.count / input->dims[0],
                    .most_terms = 1};
     for (int i = 0; i < input->rank - 2; i++) {
-        sums->arrivals[i] = find_arrivals(binder_arena(binder), &axes[i],
-                                          count_from(input, 3 + i) * terms->tensor.dims[1],
-                                          count_from(weights, 3 + i) * weights->dims[1]);
+        sums->arrivals[i] =
+            find_arrivals(binder_arena(binder), &axes[i],
+                          count_from(input, 3 + i) * count_from(&terms->tensor, 1),
+                          count_from(weights, 3 + i) * (output->tensor.dims[1] / groups));
         sums->most_terms *= sums->arrivals[i].most;
     }
     float *ones = arena_reserve(binder_arena(binder), (size_t)sums->most_terms, sizeof *ones);
     sums->kernels->map->fill(1, ones, sums->most_terms);
     sums->ones = ones;
-    binder_need_scratch(binder, (size_t)sums->most_terms * sizeof(int64_t));
+    binder_need_scratch(binder, 2 * (size_t)sums->most_terms * sizeof(int64_t));
     binder_link(binder, (void *)&sums->terms, terms);
     binder_link(binder, (void *)&sums->bias, &bias);
     binder_link(binder, (void *)&sums->output.data, output);
@@ -155,14 +198,30 @@ static void bind_sums(const BindCall *call, const Operand *terms) {
 
 // ---- Binding ----
 
-static Status bind(const BindCall *call, Error *error) {
+// Gives the terms as [pixel, tap, channel], as if all the channels were one group.
+static Operand bind_depthwise_terms(const BindCall *call, const Order *order) {
+    Binder *binder = call->binder;
+    Operand factors[] = {binder_arrange(binder, &call->inputs[CONV_INPUT], order->axes),
+                         binder_arrange(binder, &call->inputs[CONV_WEIGHTS], NULL)};
+    Tensor *input = &factors[0].tensor, *weights = &factors[1].tensor;
+    int64_t channels = input->dims[1], pixels = input->count / channels,
+            taps = weights->count / channels;
+    *input = tensor_dense(SARD_FLOAT32, 3, (int64_t[]){pixels, 1, channels}, NULL);
+    *weights = tensor_dense(SARD_FLOAT32, 2, (int64_t[]){taps, channels}, NULL);
+    tensor_set_order(weights, (int[]){1, 0});
+    factors[1] = binder_arrange(binder, &factors[1], NULL);
+    Operand terms = binder_temporary(binder, SARD_FLOAT32, 3, (int64_t[]){pixels, taps, channels});
+    if (pixels == 0) return terms;
+    Instruction product = {{.function = FUNCTION_MUL}, SARD_FLOAT32, {0, 1}};
+    cpu_bind_pointwise(binder, &product, 1, factors, 2, &terms);
+    return binder_arrange(binder, &terms, NULL);
+}
+
+static Operand bind_terms(const BindCall *call, const Order *order, int64_t groups) {
     Binder *binder = call->binder;
     Operand input = call->inputs[CONV_INPUT], weights = call->inputs[CONV_WEIGHTS];
     bool packed = call->node->inputs[CONV_WEIGHTS]->packing != NULL;
-    if (weights.tensor.count == 0) return binder_use_reference(call, error);
-    int64_t groups = ((const ConvTranspose *)call->attributes)->group,
-            columns = count_from(&weights.tensor, 1);
-    Order order = order_channels_last(input.tensor.rank);
+    int64_t columns = count_from(&weights.tensor, 1);
     Gemm gemm = {.batches = groups,
                  .rows = input.tensor.count / input.tensor.dims[1],
                  .columns = columns,
@@ -174,17 +233,27 @@ static Status bind(const BindCall *call, Error *error) {
                  .output_stride = groups * columns,
                  .epilogue = {.alpha = 1},
                  .output_batch_stride = columns};
+    Operand terms =
+        binder_temporary(binder, SARD_FLOAT32, 2, (int64_t[]){gemm.rows, gemm.output_stride});
+    if (gemm.rows == 0) return terms;
     gemm.left_batches = gemm_batch_starts(binder, groups, gemm.depth);
     gemm.right_batches =
         gemm_batch_starts(binder, groups, gemm.depth * round_up(columns, packed ? PANEL : 1));
+    input = arrange_rows(binder, &input, order, 1, &gemm.left_stride);
+    if (!packed) weights = binder_arrange(binder, &weights, order->axes);
+    gemm_bind(call, &gemm, &input, &weights, NULL, &terms);
+    return terms;
+}
+
+static Status bind(const BindCall *call, Error *error) {
+    const Tensor *weights = &call->inputs[CONV_WEIGHTS].tensor;
+    if (weights->count == 0) return binder_use_reference(call, error);
+    int64_t groups = ((const ConvTranspose *)call->attributes)->group;
+    Order order = order_channels_last(weights->rank);
+    bool depthwise = is_depthwise(weights, groups);
     Operand terms =
-        binder_temporary(binder, SARD_FLOAT32, 2, (int64_t[]){gemm.rows, gemm.output_stride});
-    if (gemm.rows > 0) {
-        input = arrange_rows(binder, &input, &order, 1, &gemm.left_stride);
-        if (!packed) weights = binder_arrange(binder, &weights, order.axes);
-        gemm_bind(call, &gemm, &input, &weights, NULL, &terms);
-    }
-    bind_sums(call, &terms);
+        depthwise ? bind_depthwise_terms(call, &order) : bind_terms(call, &order, groups);
+    bind_sums(call, &terms, depthwise ? 1 : groups);
     return SARD_OK;
 }
 

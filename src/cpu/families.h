@@ -26,4 +26,5 @@ FAMILY(spectrum)
 // General.
 FAMILY(reduce)
 FAMILY(movement)
+FAMILY(scatter)
 FAMILY(pointwise)

@@ -10,7 +10,7 @@
 enum { LANE_ROWS = 12, BLOCK_UNITS = 4 * PANEL, MOST_GATES = CELL_LSTM };
 
 // A step with fewer multiplications than this is over before another thread has joined in.
-enum { LEAST_SHARED_STEP = 1 << 17 };
+enum { LEAST_SHARED_STEP = 1 << 16 };
 
 // The hidden state takes turns in two of the buffers. A GRU has no cell, and may keep its update
 // gate there.
@@ -219,7 +219,7 @@ static void run_block(Block block, const Phase *phase, int64_t index) {
 typedef struct {
     const Walk *walk;
     const StepContext *context;
-    int64_t lane_rows, lanes, blocks;
+    int64_t lane_rows, lanes, blocks, tasks;
     int64_t step; // These two serve when threads share each step.
     const Phase *phase;
 } Job;
@@ -247,9 +247,15 @@ static void run_lane(const void *argument, int64_t lane, int thread) {
         }
 }
 
-static void run_shared_block(const void *argument, int64_t index, int thread) {
+// Each task keeps to its own blocks from step to step, and so to its own cache.
+static void run_part_of_step(const void *argument, int64_t task, int thread) {
     const Job *job = argument;
-    run_block(lane_at(job, index / job->blocks, thread), job->phase, index % job->blocks);
+    int64_t count = job->lanes * job->blocks;
+    int64_t first = task * count / job->tasks, end = (task + 1) * count / job->tasks;
+    for (int64_t i = first; i < end; i++) {
+        int64_t index = job->step % 2 ? first + end - 1 - i : i;
+        run_block(lane_at(job, index / job->blocks, thread), job->phase, index % job->blocks);
+    }
 }
 
 static void copy_or_clear(const float *source, float *target, int64_t count) {
@@ -282,6 +288,7 @@ Status walk_run(const void *arguments, const StepContext *context, Error *error)
                .phase = first_phase(walk->recurrent)};
     job.lane_rows = divide_up(walk->batch, divide_up(walk->batch, LANE_ROWS));
     job.lanes = walk->directions * divide_up(walk->batch, job.lane_rows);
+    job.tasks = minimum(threads, job.lanes * job.blocks);
     double step_work = (double)count * (double)walk->size * walk->recurrent->cell;
     if (job.lanes >= threads || step_work < LEAST_SHARED_STEP) {
         bool is_short = step_work * (double)walk->steps < LEAST_SHARED_STEP;
@@ -289,7 +296,7 @@ Status walk_run(const void *arguments, const StepContext *context, Error *error)
     } else {
         for (; job.step < walk->steps; job.step++)
             for (job.phase = first_phase(walk->recurrent);; job.phase++) {
-                pool_run((int)threads, job.lanes * job.blocks, run_shared_block, &job);
+                pool_run((int)threads, job.tasks, run_part_of_step, &job);
                 if (job.phase->is_last) break;
             }
     }

@@ -201,6 +201,25 @@ static void copies_agree_for_every_element_size_and_layout(void **state) {
     trial_compare(*state, (Comparison){movement, 400, "copy", 0, false});
 }
 
+static Value *row_scatter(Trial *trial) {
+    Builder *builder = &trial->builder;
+    int64_t width = trial_integer(trial, 2, 40), places[2][5];
+    for (int i = 0; i < 10; i++) places[i / 5][i % 5] = trial_integer(trial, -4, 3);
+    Value *data = trial_input(trial, SARD_FLOAT32, DIMS(3, 4, 3, width));
+    Value *updates = trial_input(trial, SARD_FLOAT32, DIMS(2, 5, 3, width));
+    Value *column = emit(
+        builder,
+        VALUES(emit_integers(builder, (int64_t *)places, 10), EMIT_INTEGERS(builder, 2, 5, 1, 1)),
+        "Reshape");
+    Value *indices = emit(builder, VALUES(column, EMIT_INTEGERS(builder, 3, width)), "Expand");
+    return emit(builder, VALUES(data, indices, updates), "ScatterElements axis=1 reduction=%s",
+                trial_chance(trial, 50) ? "add" : "none");
+}
+
+static void scatters_of_whole_rows_agree(void **state) {
+    trial_compare(*state, (Comparison){row_scatter, 30, "scatter", 1e-6, false});
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(functions_keep_their_relative_accuracy_and_special_values),
@@ -209,6 +228,7 @@ int main(void) {
         TEST(softmax_agrees_along_any_axis),
         TEST(normalizations_agree),
         TEST(reductions_agree_over_any_axes),
+        TEST(scatters_of_whole_rows_agree),
         TEST(copies_agree_for_every_element_size_and_layout),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

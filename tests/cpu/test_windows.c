@@ -160,6 +160,8 @@ static Value *transposed(Trial *trial) {
     int64_t groups = trial_chance(trial, 70) ? 1 : 3,
             filters = trial_integer(trial, 1, 70 / groups);
     window.input[1] = window.kernel[0] = groups * trial_integer(trial, 1, 20);
+    if (trial_chance(trial, 20)) filters = trial_integer(trial, 1, 3);
+    if (trial_chance(trial, 20)) filters = 1, groups = window.input[1];
     window.kernel[1] = filters;
     Value *input = trial_input(trial, SARD_FLOAT32, window.rank, window.input);
     Value *weights = trial_chance(trial, 75)

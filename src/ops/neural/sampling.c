@@ -20,6 +20,14 @@ static int64_t pixel_at(const GridSample *sample, int64_t size, int64_t index) {
 
 // The taps at a position counted in pixels.
 static void pixel_taps(const GridSample *sample, int64_t size, double x, Taps *taps) {
+    if (sample->mode == INTERPOLATE_LINEAR && x >= 0 && x < (double)(size - 1)) { // The usual case.
+        int64_t low = (int64_t)x;
+        taps->count = 2;
+        for (int i = 0; i < 2; i++) taps->indices[i] = low + i;
+        taps->weights[1] = x - (double)low;
+        taps->weights[0] = 1 - taps->weights[1];
+        return;
+    }
     const double far = 0x1p50;
     x = x > -far ? (x < far ? x : far) : -far;
     int count = sample->mode == INTERPOLATE_NEAREST  ? 1
