@@ -151,6 +151,40 @@ static Status bind_arithmetic(const BindCall *call, Error *error) {
     return SARD_OK;
 }
 
+// ---- LookUp ----
+
+typedef struct {
+    const QuantizeKernels *kernels;
+    const uint8_t *input, *table;
+    uint8_t *output;
+    int64_t count;
+} LookUp;
+
+static void look_up_blocks(const void *arguments, Share share) {
+    const LookUp *step = arguments;
+    int64_t first = share.first * BLOCK, end = minimum(share.end * BLOCK, step->count);
+    step->kernels->look_up(step->input + first, step->table, step->output + first, end - first);
+}
+
+static Status run_look_up(const void *arguments, const StepContext *context, Error *error) {
+    (void)error;
+    cpu_parallel(context, divide_up(((const LookUp *)arguments)->count, BLOCK), BLOCK,
+                 look_up_blocks, arguments);
+    return SARD_OK;
+}
+
+static Status bind_look_up(const BindCall *call, Error *error) {
+    (void)error;
+    Operand input = call->inputs[0], table = binder_arrange(call->binder, &call->inputs[1], NULL);
+    arrange_alike(call, &input, 1);
+    LookUp *step = BINDER_STEP(call->binder, "look up", run_look_up, LookUp);
+    *step = (LookUp){.kernels = cpu_of(call)->kernels->quantize, .count = input.tensor.count};
+    binder_link(call->binder, (void *)&step->input, &input);
+    binder_link(call->binder, (void *)&step->table, &table);
+    binder_link(call->binder, (void *)&step->output, &call->outputs[0]);
+    return SARD_OK;
+}
+
 // ---- DynamicQuantizeLinear ----
 
 enum { RANGE_PIECES = 64 };
@@ -212,6 +246,7 @@ const CpuOperator cpu_quantized_elements[] = {
     {"QuantizeLinear", accepts_linear, NULL, {bind_linear}},
     {"DequantizeLinear", accepts_linear, NULL, {bind_linear}},
     {"Requantize", accepts_arithmetic, NULL, {bind_arithmetic}},
+    {"LookUp", accepts_any, NULL, {bind_look_up}},
     {"DynamicQuantizeLinear", accepts_any, NULL, {bind_dynamic}},
     {0},
 };

@@ -23,6 +23,7 @@ typedef struct {
     // three quantisations are those of a, b and the output.
     void (*add)(const uint8_t *a, const uint8_t *b, const Quantization *quantizations,
                 const Formula *activation, uint8_t *output, int64_t count);
+    void (*look_up)(const uint8_t *input, const uint8_t *table, uint8_t *output, int64_t count);
     // Widens the range to hold the input, whose NaNs it passes over.
     void (*widen_range)(const float *input, int64_t count, float *lowest, float *highest);
     // Flips each byte's top bit, which adds 128 to a signed one. It may work in place.

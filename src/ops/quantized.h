@@ -75,6 +75,10 @@ typedef struct {
     Formula activation;
 } Requantize;
 
+// LookUp(x, table) replaces each byte of x, read as unsigned, by that entry of 256 bytes. Fusion
+// makes it of any function of one quantised tensor.
+enum { BYTE_VALUES = 256 };
+
 // MatMulNBits(a, b, scales, zeros?, groups?, bias?) = a @ transpose(weights) + bias
 //
 // b is uint8 [columns, blocks, block_size * bits / 8], low bits first, and weight = (q - zero) *

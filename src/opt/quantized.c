@@ -114,6 +114,40 @@ static bool fuse_requantization(Rewriter *rewriter, Node *node) {
                                   "Requantize", &requantize));
 }
 
+// The bytes that the value is a function of, element by element.
+static Value *looked_up_by(Value *value) {
+    const Node *look_up = producer_of(value, "LookUp");
+    return look_up && look_up->inputs[1]->constant ? look_up->inputs[0] : value;
+}
+
+// What the value is for each of those bytes.
+static Value *emit_table_of(Rewriter *rewriter, Value *value) {
+    if (looked_up_by(value) != value) return value->producer->inputs[1];
+    Value *table = emit_blank(rewriter, value->shape.type, 1, (int64_t[]){BYTE_VALUES});
+    for (int i = 0; i < BYTE_VALUES; i++) ((uint8_t *)table->constant->tensor.data)[i] = (uint8_t)i;
+    return table;
+}
+
+// A chain of arithmetic on one tensor of bytes, such as x * sigmoid(x), is worked out beforehand.
+static bool tabulate(Rewriter *rewriter, Node *node) {
+    Value *first = node->inputs[REQUANTIZE_FIRST], *second = node->inputs[REQUANTIZE_SECOND];
+    if (second && looked_up_by(second) != looked_up_by(first)) return false;
+    Value *inputs[REQUANTIZE_INPUT_COUNT];
+    for (int i = 0; i < REQUANTIZE_INPUT_COUNT; i++) {
+        inputs[i] = node->inputs[i];
+        bool is_parameter = inputs[i] && i != REQUANTIZE_FIRST && i != REQUANTIZE_SECOND;
+        if (is_parameter && !inputs[i]->constant) return false;
+    }
+    inputs[REQUANTIZE_FIRST] = emit_table_of(rewriter, first);
+    if (second) inputs[REQUANTIZE_SECOND] = emit_table_of(rewriter, second);
+    Builder *builder = &rewriter->builder;
+    Value *table = emit_with(builder, (Values){inputs, REQUANTIZE_INPUT_COUNT}, "Requantize",
+                             node->attributes);
+    Value *result = emit(builder, VALUES(looked_up_by(first), table), "LookUp");
+    if (!builder->status) rewrite_fold(rewriter, table->producer);
+    return rewrite_fuse(rewriter, node->outputs[0], result);
+}
+
 // ---- Weights ----
 
 static Node *weight_dequantizer_of(const Value *value) {
@@ -226,6 +260,7 @@ const Rule quantized_rules[] = {
     {"keep_bytes", STAGE_INTEGER, "QuantizeLinear", cancel_quantization},
     {"keep_bytes", STAGE_INTEGER, "QuantizeLinear", concatenate_bytes},
     {"fuse_requantization", STAGE_INTEGER, "QuantizeLinear", fuse_requantization},
+    {"tabulate_bytes", STAGE_INTEGER, "Requantize", tabulate},
     {"fold_dequantization", STAGE_DEQUANTIZE, "DequantizeLinear", rewrite_fold},
     {0},
 };

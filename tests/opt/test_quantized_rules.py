@@ -14,6 +14,7 @@ FEEDS = {
     "real": noise(6, 6),
     "long": noise(3, 40),
     "picks": i64([5, 0]),
+    "fed": f32(0.11),
 }
 CONSTANTS = {
     "s": scales(),
@@ -125,11 +126,23 @@ CASES = {
         "DequantizeLinear MaxPool QuantizeLinear",
     ),
     "view of bytes": ([X, op("Transpose", "xf", "v"), q("v s z")], "Transpose"),
-    "another zero point": ([X, q("xf s")], "Requantize"),
-    "another type": ([X, q("xf s signed")], "Requantize"),
+    "gated bytes": (
+        [
+            X,
+            op("Sigmoid", "xf", "g"),
+            q("g s signed", "gq"),
+            dq("gq s signed", "gf"),
+            op("Mul", "xf gf", "m"),
+            q("m t z"),
+        ],
+        "LookUp",
+    ),
+    "scale known only when running": ([X, op("Relu", "xf", "r"), q("r fed z")], "Requantize"),
+    "another zero point": ([X, q("xf s")], "LookUp"),
+    "another type": ([X, q("xf s signed")], "LookUp"),
     "joined bytes": (
         [X, OTHER, op("Concat", "xf of", "c", axis=1), q("c s z")],
-        "Requantize Concat",
+        "LookUp Concat",
     ),
     "table": ([dq("w s signed", "wf"), op("Gather", "wf picks", "y")], "Gather DequantizeLinear"),
     "blocks": (

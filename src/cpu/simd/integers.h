@@ -48,6 +48,21 @@ INLINE Shorts dot_byte_pairs(Words u, Words s) {
     return (Shorts)_mm512_maddubs_epi16((__m512i)u, (__m512i)s);
 }
 
+// For the low byte of each short, that entry of a table of 256 bytes, again in the low byte.
+#define HAS_LOOK_UP
+INLINE UnsignedShorts look_up_shorts(const uint8_t *table, UnsignedShorts x) {
+    __m512i pairs[2];
+    UNROLLED
+    for (int half = 0; half < 2; half++)
+        pairs[half] =
+            _mm512_permutex2var_epi16(_mm512_loadu_si512(table + 128 * half), (__m512i)(x >> 1),
+                                      _mm512_loadu_si512(table + 128 * half + 64));
+    __m512i pair = _mm512_mask_blend_epi16(
+        _mm512_test_epi16_mask((__m512i)x, _mm512_set1_epi16(128)), pairs[0], pairs[1]);
+    return (UnsignedShorts)_mm512_mask_srli_epi16(
+        pair, _mm512_test_epi16_mask((__m512i)x, _mm512_set1_epi16(1)), pair, 8);
+}
+
 #elif defined(__AVX2__) // -------------------------------------------------------------------------
 
 INLINE Words words_from_bytes(LaneBytes bytes) {
@@ -126,6 +141,16 @@ INLINE Words dot_bytes(Words sums, Words u, Words s, bool narrow) {
     }
     KEEP_IN_REGISTER(sums);
     return sums;
+#endif
+}
+
+// Adds the product of a byte and a number of nine bits to each lane.
+INLINE Words add_small_product(Words sums, Words byte, Words number) {
+#if defined(__AVX512VNNI__)
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(byte), "v"(number));
+    return sums;
+#else
+    return sums + (LANES > 4 ? dot_shorts(byte, number) : byte * number);
 #endif
 }
 

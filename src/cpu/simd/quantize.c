@@ -41,6 +41,20 @@ static void add(const uint8_t *a, const uint8_t *b, const Quantization *quantiza
     });
 }
 
+static void look_up(const uint8_t *input, const uint8_t *restrict table, uint8_t *restrict output,
+                    int64_t count) {
+    int64_t i = 0;
+#ifdef HAS_LOOK_UP
+    for (; i + 4 * LANES <= count; i += 4 * LANES) {
+        UnsignedShorts x = (UnsignedShorts)words_load(input + i);
+        words_store(output + i, (Words)((look_up_shorts(table, x) & 0xFF) |
+                                        look_up_shorts(table, x >> 8) << 8));
+    }
+#endif
+#pragma GCC unroll 8
+    for (; i < count; i++) output[i] = table[input[i]];
+}
+
 // The range holds zero, so the zeros in a tail do no harm.
 static void widen_range(const float *input, int64_t count, float *lowest, float *highest) {
     Vector low = vector_zero(), high = vector_zero();
@@ -62,4 +76,5 @@ static void flip(const uint8_t *input, uint8_t *output, int64_t count) {
     for (; i < count; i++) output[i] = input[i] ^ 0x80;
 }
 
-const QuantizeKernels FOR_THIS_SET(quantize) = {quantize, dequantize, add, widen_range, flip};
+const QuantizeKernels FOR_THIS_SET(quantize) = {quantize, dequantize,  add,
+                                                look_up,  widen_range, flip};

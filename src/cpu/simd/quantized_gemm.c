@@ -307,11 +307,6 @@ static void multiply(const ByteStrip *strip) {
 
 enum { PIXELS = BATCH / 2 };
 
-// x (w - wz), where x is a byte and w - wz has nine bits.
-INLINE Words scale_bytes(Words bytes, Words weights) {
-    return LANES > 4 ? dot_shorts(bytes, weights) : bytes * weights;
-}
-
 INLINE void slide_vector(const ByteStrip *strip, const uint8_t *const *pixels, int64_t column,
                          int64_t lanes, bool is_maximum, SumRow *results) {
     uint32_t top = strip->signed_weights ? 128 : 0;
@@ -329,7 +324,7 @@ INLINE void slide_vector(const ByteStrip *strip, const uint8_t *const *pixels, i
             Words x = load_bytes(pixels[r] + offset, LANES);
             if (is_maximum)
                 sums[r] = (Words)select_above((Mask)x, (Mask)sums[r], (Vector)x, (Vector)sums[r]);
-            else sums[r] += scale_bytes(x, weights);
+            else sums[r] = add_small_product(sums[r], x, weights);
         }
     }
     Words excess = (is_maximum ? words_broadcast(1) : total) * (uint32_t)strip->input_zero;

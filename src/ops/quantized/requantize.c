@@ -1,4 +1,4 @@
-// Requantize, which fusion makes of element-wise arithmetic between quantised tensors.
+// Requantize and LookUp, which fusion makes of element-wise arithmetic on quantised tensors.
 #include "ops/neural/arithmetic.h"
 #include "ops/neural/expect.h"
 #include "ops/quantized.h"
@@ -80,7 +80,29 @@ static Status requantize_reference(const RunCall *call, Error *error) {
 static const Field requantize_fields[] = {
     {CHOICE("function", Requantize, function, function_names)}, ACTIVATION_FIELDS(Requantize), {0}};
 
+static Status look_up_type(const ShapeCall *call, Error *error) {
+    REQUIRE(type_in(call->inputs[1].type, TYPES_BYTE), error, "the table holds %s, expected bytes",
+            element_name(call->inputs[1].type));
+    return SARD_OK;
+}
+
+static Status look_up_shape(const ShapeCall *call, Error *error) {
+    shape_copy_dims(&call->outputs[0], &call->inputs[0]);
+    return EXPECT_DIMS(&call->inputs[1], "the table", error, dim_integer(BYTE_VALUES));
+}
+
+static Status look_up_reference(const RunCall *call, Error *error) {
+    (void)error;
+    const uint8_t *x = call->inputs[0].data, *table = call->inputs[1].data;
+    for (int64_t i = 0; i < call->inputs[0].count; i++)
+        ((uint8_t *)call->outputs[0].data)[i] = table[x[i]];
+    return SARD_OK;
+}
+
 const Operator requantize_operators[] = {
+    {"LookUp", DOMAIN_SARD, .signature = "x:T table:U -> U", .types = TYPES_BYTE,
+     .flags = OPERATOR_KEEPS_RANK, .type = look_up_type, .shape = look_up_shape,
+     .reference = look_up_reference},
     {"Requantize", DOMAIN_SARD,
      .signature = "y_scale:float y_zero_point:integer a:T a_scale:float a_zero_point:T? b:U? "
                   "b_scale:float? b_zero_point:U? -> own",
