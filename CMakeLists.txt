@@ -6,6 +6,7 @@ project(sard VERSION ${version} LANGUAGES C)
 
 option(SARD_TESTS "Build the C tests, which need cmocka" OFF)
 option(SARD_PYTHON "Build the Python package" OFF)
+option(SARD_FUZZ "Build the fuzz targets, which need clang" OFF)
 set(SARD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -27,6 +28,11 @@ if(SARD_SANITIZE)
   add_link_options(-fsanitize=${SARD_SANITIZE})
 endif()
 
+if(SARD_FUZZ)
+  # The macro, which only GCC defines, has arenas mark the gaps between their pieces.
+  add_compile_options(-fsanitize=fuzzer-no-link -D__SANITIZE_ADDRESS__)
+endif()
+
 find_package(Threads REQUIRED)
 
 add_subdirectory(src)
@@ -41,4 +47,7 @@ endif()
 if(SARD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(SARD_FUZZ)
+  add_subdirectory(fuzz)
 endif()

@@ -50,7 +50,9 @@ Status function_inline(const Scope *caller, const NodeProto *call, const char *n
     bind_arguments(scope.arena, &scope, &proto->attribute_proto, &arguments);
     bind_arguments(scope.arena, caller, &call->attribute, &arguments);
     for (size_t i = 0; i < proto->input.count; i++)
-        TRY(scope_define(&scope, proto->input.items[i], i < call->input.count ? inputs[i] : NULL));
+        if (*proto->input.items[i])
+            TRY(scope_define(&scope, proto->input.items[i],
+                             i < call->input.count ? inputs[i] : NULL));
 
     function->is_open = true;
     TRY(scope_read_nodes(&scope, &proto->node));

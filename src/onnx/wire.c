@@ -69,7 +69,7 @@ static const struct {
     [SLOT_MESSAGE] = {WIRE_LENGTH, sizeof(void *)},
 };
 
-static size_t item_size(const Slot *slot) {
+size_t slot_item_size(const Slot *slot) {
     return slot->kind == SLOT_MESSAGE ? slot->layout->size : kinds[slot->kind].size;
 }
 
@@ -120,7 +120,8 @@ static Status make_room(Decoder *decoder, String rest, const Layout *layout, cha
         const Slot *slot = &layout->slots[i];
         void *member = message + slot->offset;
         if (counts[i])
-            ((Items *)member)->items = arena_allocate(decoder->arena, counts[i], item_size(slot));
+            ((Items *)member)->items =
+                arena_allocate(decoder->arena, counts[i], slot_item_size(slot));
         else if (slot->kind == SLOT_TEXT && !slot->repeated) *(const char **)member = "";
     }
     return SARD_OK;
@@ -128,7 +129,7 @@ static Status make_room(Decoder *decoder, String rest, const Layout *layout, cha
 
 static void *next_item(Decoder *decoder, const Slot *slot, void *member) {
     Items *list = member;
-    if (slot->repeated) return list->items + list->count++ * item_size(slot);
+    if (slot->repeated) return list->items + list->count++ * slot_item_size(slot);
     if (slot->kind != SLOT_MESSAGE) return member;
     return *(void **)member = arena_allocate(decoder->arena, 1, slot->layout->size);
 }
@@ -138,7 +139,7 @@ static Status decode_message(Decoder *decoder, String rest, const Layout *layout
 static Status decode_field(Decoder *decoder, const Slot *slot, String bytes, void *member) {
     if (holds_numbers(slot)) {
         for (uint64_t bits; wire_take_number(&bytes, kinds[slot->kind].type, &bits);)
-            memcpy(next_item(decoder, slot, member), &bits, item_size(slot));
+            memcpy(next_item(decoder, slot, member), &bits, slot_item_size(slot));
         return bytes.length ? malformed(decoder, bytes.bytes) : SARD_OK;
     }
     void *item = next_item(decoder, slot, member);
@@ -239,7 +240,7 @@ static void put_message(Encoder *encoder, const Layout *layout, const void *mess
         if (slot->repeated) {
             const Items *list = member;
             for (size_t i = 0; i < list->count; i++)
-                put_item(encoder, number, slot, list->items + i * item_size(slot));
+                put_item(encoder, number, slot, list->items + i * slot_item_size(slot));
         } else if (slot->kind == SLOT_MESSAGE) {
             if (!is_zero(slot, member)) put_item(encoder, number, slot, *(void *const *)member);
         } else if (slot->kind != SLOT_SKIPPED) {

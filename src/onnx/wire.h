@@ -49,6 +49,9 @@ typedef struct {
     const Layout *layout; // Of a message.
 } Slot;
 
+// The bytes that one item of a repeated member takes.
+size_t slot_item_size(const Slot *slot);
+
 enum { MAX_SLOTS = 32 };
 
 struct Layout {

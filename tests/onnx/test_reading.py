@@ -95,7 +95,7 @@ def test_a_model_is_refused_wherever_it_is_cut_short():
 def test_a_folder_a_missing_file_and_a_broken_link_are_told_apart(tmp_path):
     with pytest.raises(sard.InvalidProtobuf, match="is a folder"):
         sard.InferenceSession(tmp_path)
-    with pytest.raises(sard.NoSuchFile, match="does not exist$"):
+    with pytest.raises(sard.NoSuchFile, match=r"does not exist$"):
         sard.InferenceSession(tmp_path / "model.onnx")
     (tmp_path / "model.onnx").symlink_to("gone")
     with pytest.raises(sard.NoSuchFile, match="a link to a file that is gone"):

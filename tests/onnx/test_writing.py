@@ -1,11 +1,7 @@
 """A graph that is written, as a model or as an engine, reads back as it was."""
 
-import warnings
-
-import numpy as np
 import onnx
 import pytest
-from onnx.backend.test.loader import load_model_tests
 from support.graphs import (
     assert_close,
     build,
@@ -19,56 +15,23 @@ from support.graphs import (
 )
 
 import sard
+from fuzz.seeds import distinct_models
 
-
-def distinct_cases():
-    """One of the backend suite's cases for each operator and set of attributes that it is given."""
-    with warnings.catch_warnings(action="ignore"):  # Making the cases overflows on purpose.
-        cases = load_model_tests(kind="node")
-    distinct = {}
-    for case in cases:
-        node, *others = case.model.graph.node
-        if not others and node.op_type != "ImageDecoder":
-            settings = [(a.name, a.s, a.i != 0) for a in node.attribute]
-            distinct.setdefault((node.op_type, len(node.input), len(node.output), *settings), case)
-    return list(distinct.values())
-
-
+MODELS = distinct_models()
 RANDOM = ("bernoulli", "random", "training_dropout")
 
 
-def as_feed(value):
-    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
-
-
-def with_constants(case):
-    """The model with all tensors but the first as weights, which back ends may pack."""
-    model, feeds = onnx.ModelProto(), {}
-    model.CopyFrom(case.model)
-    del model.graph.input[:]
-    for port, value in zip(case.model.graph.input, case.data_sets[0][0], strict=True):
-        feed = as_feed(value)
-        if feeds and port.type.HasField("tensor_type"):
-            model.graph.initializer.append(
-                onnx.numpy_helper.from_array(np.asarray(feed), port.name)
-            )
-        else:
-            model.graph.input.append(port)
-            feeds[port.name] = feed
-    return model, feeds
-
-
-@pytest.mark.parametrize("case", distinct_cases(), ids=lambda case: case.name)
-def test_every_operator_reads_back_with_the_same_answer(case, tmp_path):
-    model, feeds = with_constants(case)
+@pytest.mark.parametrize("name", MODELS)
+def test_every_operator_reads_back_with_the_same_answer(name, tmp_path):
+    model, feeds = MODELS[name]
     written = {"optimized_model_path": "model.onnx", "ep.context_file_path": "engine.sard"}
-    paths = {key: tmp_path / name for key, name in written.items()}
+    paths = {key: tmp_path / file for key, file in written.items()}
     expected = open_session(model, **paths, **{"ep.context_enable": 1}).run(None, feeds)
     unchanged = sard.SessionOptions()
     unchanged.graph_optimization_level = sard.GraphOptimizationLevel.ORT_DISABLE_ALL
     for path in paths.values():
         outputs = sard.InferenceSession(path, unchanged).run(None, feeds)
-        if not any(word in case.name for word in RANDOM):
+        if not any(word in name for word in RANDOM):
             assert_close(outputs, expected, rtol=0, atol=0, where=path.name)
 
 

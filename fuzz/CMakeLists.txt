@@ -1,0 +1,7 @@
+# libFuzzer targets, built with SARD_FUZZ and clang.
+
+foreach(target model engine)
+  add_executable(fuzz_${target} ${target}.c exercise.c mutate.c)
+  target_link_libraries(fuzz_${target} PRIVATE sard_internal sard_static m)
+  target_link_options(fuzz_${target} PRIVATE -fsanitize=fuzzer -Wl,--wrap=pages_allocate)
+endforeach()

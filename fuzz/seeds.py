@@ -1,0 +1,92 @@
+"""Writes the fuzz targets' first inputs, from the backend suite: python -m fuzz.seeds FOLDER."""
+
+import struct
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnx.backend.test.case.test_case import TestCase
+from onnx.backend.test.loader import load_model_tests
+
+import sard
+
+LARGEST_SEED = 8192
+
+
+def distinct_models() -> dict[str, tuple[onnx.ModelProto, dict[str, Any]]]:
+    """A small model and its feeds for each use of each operator, by name."""
+    with warnings.catch_warnings(action="ignore"):  # Making the cases overflows on purpose.
+        cases = load_model_tests(kind="node")
+    distinct: dict[object, TestCase] = {}
+    for case in cases:
+        assert case.model
+        node, *others = case.model.graph.node
+        if not others and node.op_type != "ImageDecoder":
+            settings = [(a.name, a.s, a.i != 0) for a in node.attribute]
+            distinct.setdefault((node.op_type, len(node.input), len(node.output), *settings), case)
+    return {case.name: _with_constants(case) for case in distinct.values()}
+
+
+def _with_constants(case: TestCase) -> tuple[onnx.ModelProto, dict[str, Any]]:
+    """All tensors but the first become weights, which back ends may pack."""
+    assert case.model and case.data_sets
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
+    del model.graph.input[:]
+    feeds: dict[str, Any] = {}
+    for port, value in zip(case.model.graph.input, case.data_sets[0][0], strict=True):
+        feed = numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+        if feeds and port.type.HasField("tensor_type"):
+            model.graph.initializer.append(numpy_helper.from_array(np.asarray(feed), port.name))
+        else:
+            model.graph.input.append(port)
+            feeds[port.name] = feed
+    return model, feeds
+
+
+def _in_a_function(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The same model with its node in a function, and that node's attributes passed to it."""
+    result = onnx.ModelProto()
+    result.CopyFrom(model)
+    call = result.graph.node[0]
+    function = result.functions.add(domain="local", name="F", opset_import=model.opset_import)
+    function.input.extend(call.input)
+    function.output.extend(call.output)
+    node = function.node.add(
+        op_type=call.op_type, domain=call.domain, input=call.input, output=call.output
+    )
+    for attribute in call.attribute:
+        node.attribute.add(name=attribute.name, type=attribute.type, ref_attr_name=attribute.name)
+    call.op_type, call.domain = "F", "local"
+    return result
+
+
+def _engine_graph(model: bytes) -> bytes:
+    wrapper = onnx.load_from_string(
+        sard.ModelCompiler(sard.SessionOptions(), model).compile_to_bytes()
+    )
+    engine: bytes = next(
+        a.s for a in wrapper.graph.node[0].attribute if a.name == "ep_cache_context"
+    )
+    (size,) = struct.unpack_from("<Q", engine, 32)
+    return engine[48 : 48 + size]
+
+
+def main(folder: Path) -> None:
+    for target in ("model", "engine"):
+        (folder / target).mkdir(parents=True, exist_ok=True)
+    for index, (name, (model, _)) in enumerate(distinct_models().items()):
+        for output in model.graph.output:
+            output.ClearField("type")  # So that a mutant may give another.
+        content = (model if index % 8 else _in_a_function(model)).SerializeToString()
+        if len(content) <= LARGEST_SEED:
+            (folder / "model" / name).write_bytes(content)
+            (folder / "engine" / name).write_bytes(_engine_graph(content))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
