@@ -13,7 +13,7 @@ PYTHON := PYTHONPATH=$(abspath $(BUILD))/python $(BIN)/python
 C_FILES = $(wildcard $(shell git ls-files -co --exclude-standard '*.c' '*.h'))
 
 .PHONY: build demo test test-c test-sanitized test-python test-models bench lint format clean \
-	test-install test-clients operators developer-build
+	test-fuzz fuzz test-install test-clients operators developer-build
 
 build: ## The libraries and the sard command
 	@scripts/install-system compiler cmake
@@ -45,6 +45,16 @@ test-install: developer-build ## Each way of installing, outside the checkout (d
 test-clients: developer-build $(VENV)/.has-zoo ## ONNX Runtime's own clients on Sard (downloads)
 	$(PYTHON) -m pytest tests/clients $(ARGS)
 
+test-fuzz: ## A short, seeded run of each fuzz target
+	@$(MAKE) --no-print-directory fuzz ARGS="-seed=1 -runs=3000"
+
+fuzz: developer-build ## Fuzz models and engines; ARGS are libFuzzer's
+	@scripts/install-system fuzzer
+	@CC=clang scripts/build $(BUILD)-fuzz -DSARD_FUZZ=ON -DSARD_SANITIZE=address,undefined
+	rm -rf $(BUILD)-fuzz/corpus && $(PYTHON) -m fuzz.seeds $(BUILD)-fuzz/corpus
+	cd $(BUILD)-fuzz && for target in model engine; do \
+		./fuzz_$$target -max_total_time=1200 -timeout=120 $(ARGS) corpus/$$target || exit; done
+
 bench: developer-build $(VENV)/.has-bench ## Sard beside its peers; ARGS=--help for the choices
 	$(PYTHON) -m bench $(ARGS)
 
@@ -64,7 +74,7 @@ operators: developer-build ## Write docs/operators.md from the operator table
 	$(BIN)/python scripts/document_operators.py $(BUILD)/list_operators > docs/operators.md
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-fuzz
 
 developer-build: $(VENV)/.has-test
 	@scripts/install-system compiler cmake ninja cmocka pcre2

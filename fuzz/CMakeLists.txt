@@ -5,3 +5,10 @@ foreach(target model engine)
   target_link_libraries(fuzz_${target} PRIVATE sard_internal sard_static m)
   target_link_options(fuzz_${target} PRIVATE -fsanitize=fuzzer -Wl,--wrap=pages_allocate)
 endforeach()
+
+# Clang takes many minutes to unroll these with its checks in them.
+foreach(kernels sard_avx512_vnni sard_avx512 sard_avx2 sard_portable)
+  if(TARGET ${kernels})
+    target_compile_options(${kernels} PRIVATE -O0)
+  endif()
+endforeach()
