@@ -10,10 +10,11 @@ export ORT_DISABLE_TELEMETRY := 1
 
 BIN := $(abspath $(VENV))/bin
 PYTHON := PYTHONPATH=$(abspath $(BUILD))/python $(BIN)/python
+CTEST := ctest --output-on-failure --no-tests=error --parallel $(shell getconf _NPROCESSORS_ONLN)
 C_FILES = $(wildcard $(shell git ls-files -co --exclude-standard '*.c' '*.h'))
 
 .PHONY: build demo test test-c test-sanitized test-python test-models bench lint format clean \
-	test-fuzz fuzz test-install test-clients operators developer-build
+	test-fuzz fuzz test-install test-clients operators lint-format lint-python lint-c developer-build
 
 build: ## The libraries and the sard command
 	@scripts/install-system compiler cmake
@@ -25,13 +26,12 @@ demo: build ## Classify a few handwritten digits from C
 test: test-c test-sanitized test-python ## All tests that need no large model
 
 test-c: developer-build
-	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+	$(CTEST) --test-dir $(BUILD)
 
 test-sanitized: ## The C tests under sanitizers; SANITIZE=thread for races
 	@scripts/install-system compiler cmake ninja cmocka pcre2
 	@scripts/build $(BUILD)-sanitized -DSARD_TESTS=ON -DSARD_SANITIZE=$(SANITIZE)
-	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
-		ctest --test-dir $(BUILD)-sanitized --output-on-failure --no-tests=error
+	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 $(CTEST) --test-dir $(BUILD)-sanitized
 
 test-python: developer-build
 	$(PYTHON) -m pytest $(ARGS)
@@ -58,11 +58,17 @@ fuzz: developer-build ## Fuzz models and engines; ARGS are libFuzzer's
 bench: developer-build $(VENV)/.has-bench ## Sard beside its peers; ARGS=--help for the choices
 	$(PYTHON) -m bench $(ARGS)
 
-lint: developer-build $(VENV)/.has-lint ## Check format, lint and types
+lint: lint-format lint-python lint-c ## Check format, lint and types
+
+lint-format: $(VENV)/.has-lint
 	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/ruff format --check
+
+lint-python: $(VENV)/.has-test $(VENV)/.has-lint
 	$(BIN)/ruff check
 	$(BIN)/mypy
+
+lint-c: developer-build $(VENV)/.has-lint
 	@$(BIN)/python scripts/tidy.py $(BUILD) $(filter %.c,$(C_FILES))
 
 format: $(VENV)/.has-lint ## Rewrite the sources in the project's format

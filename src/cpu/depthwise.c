@@ -29,7 +29,8 @@ static void fill_taps(const Cpu *cpu, const Node *node, const Value *weights, vo
 static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     Tensor weights;
     shape_to_tensor(&node->inputs[CONV_WEIGHTS]->shape, &weights);
-    Packing packing = {PACKING_TAPS, panels_size(count_from(&weights, 2), weights.dims[0]), fill_taps};
+    Packing packing = {PACKING_TAPS, panels_size(count_from(&weights, 2), weights.dims[0]),
+                       fill_taps};
     TRY(cpu_pack(cpu, graph, node, CONV_WEIGHTS, &packing, error));
     separable_offer_depthwise(node);
     return SARD_OK;
