@@ -169,7 +169,7 @@ static bool scale_alpha(Rewriter *rewriter, Node *matmul, double factor) {
 
 static bool scale_weights(Rewriter *rewriter, const Linear *linear, const double *factors) {
     const Value *weights = linear->node->inputs[PRODUCT_WEIGHTS];
-    if (!weights->constant || (weights->use_count > 1 && constant_is_large(weights))) return false;
+    if (!weights->constant || constant_is_shared(weights)) return false;
     Datum *scaled = scaled_weights(rewriter, linear, factors);
     return scaled && rewrite_input(rewriter, linear->node, PRODUCT_WEIGHTS,
                                    graph_add_constant(rewriter->graph, "", scaled));

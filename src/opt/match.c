@@ -38,6 +38,11 @@ bool constant_is_large(const Value *value) {
            tensor_bytes(&value->constant->tensor) > LARGE_CONSTANT_BYTES;
 }
 
+bool constant_is_shared(const Value *value) {
+    return constant_is_large(value) &&
+           (value->use_count > 1 || !datum_is_unshared(value->constant));
+}
+
 static bool holds_numbers(const Value *value) {
     return value && value->constant && element_infos[value->shape.type].wide;
 }

@@ -100,9 +100,10 @@ static bool can_be_joined(const Graph *graph, const Node *node) {
     if (!node_is(node, "MatMul")) return false;
     const Value *weights = node->inputs[MATMUL_B], *bias = node->inputs[MATMUL_BIAS];
     return weights->constant && weights->shape.rank == 2 && weights->use_count == 1 &&
-           weights->constant->tensor.count > 0 && (!bias || bias->constant) &&
-           !node->inputs[MATMUL_RESIDUAL] && value_is_fusable(node->outputs[0]) &&
-           node->outputs[0]->use_count > 0 && !is_graph_output(graph, node->outputs[0]);
+           !constant_is_shared(weights) && weights->constant->tensor.count > 0 &&
+           (!bias || bias->constant) && !node->inputs[MATMUL_RESIDUAL] &&
+           value_is_fusable(node->outputs[0]) && node->outputs[0]->use_count > 0 &&
+           !is_graph_output(graph, node->outputs[0]);
 }
 
 static int find_siblings(const Graph *graph, const Node *first, Node **siblings) {

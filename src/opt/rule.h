@@ -63,6 +63,10 @@ Value *other_operand(const Node *node, const Value *operand);
 // Whether reading or copying a constant costs enough to avoid it.
 bool constant_is_large(const Value *value);
 
+// Whether it is large and has another use, in this graph or another, that a new form would not
+// serve.
+bool constant_is_shared(const Value *value);
+
 // A constant with one element, of any rank.
 bool constant_scalar(const Value *value, double *number);
 bool constant_integer(const Value *value, int64_t *number);

@@ -79,6 +79,28 @@ def test_a_loop_body_is_fused_with_what_folds_outside_it(tmp_path):
     assert_answers(g, plain_answers(g))
 
 
+def test_weights_that_two_branches_share_are_not_joined_for_each(tmp_path):
+    g = Sketch(0)
+    x, first, second = g.input("n", 80), g.weights(80, 80), g.weights(80, 80)
+    branches = [g.subgraph(lambda: (x @ first) * (x @ second)) for _ in range(2)]
+    g.expose(g.op("If", g.input(dtype=bool), then_branch=branches[0], else_branch=branches[1]))
+    for branch in optimised_graph(g.model(), tmp_path).node[0].attribute:
+        assert operators(branch.g) == ["MatMul", "MatMul", "Mul"]
+
+
+def test_reshapes_merge_without_losing_a_literal_zero():
+    g = Sketch(0)
+    g.expose(g.input(0, 3, 5).reshape(5, -1).reshape(0, 0, 7, allowzero=1))
+    assert run(g.model(), g.feeds)[0].shape == (0, 0, 7)
+
+
+def test_padding_an_empty_image_leaves_the_bias():
+    g = Sketch(0)
+    padded = g.input(1, 2, ("h", 0), 3).to("Pad", [0, 0, 2, 0, 0, 0, 1, 0])
+    g.expose(padded.to("Conv", g.weights(1, 2, 3, 3), [1.5]))
+    assert run(g.model(), g.feeds)[0].tolist() == [[[[1.5]]]]
+
+
 @pytest.mark.parametrize("level", ["none", "all"])
 def test_half_floats_stay_wide_between_nodes(level):
     g = Sketch(0, dtype=np.float16)
