@@ -109,6 +109,29 @@ static void pack_head(Head *head, Range keys) {
     step->kernels->gemm->pack(&values, head->value_panels, count * PANEL);
 }
 
+// The pieces of the sum end at fixed keys, so the span that a block happens to have changes no
+// result.
+static void mix_values(const Head *head, int64_t first_query, int64_t count, Range span) {
+    const Attention *step = head->step;
+    int64_t key = span.first;
+    do {
+        int64_t end = minimum((key / DEPTH_PIECE + 1) * DEPTH_PIECE, span.end);
+        step->kernels->gemm->multiply(
+            &(GemmBlock){.rows = count,
+                         .columns = step->width,
+                         .segments = 1,
+                         .depth = end - key,
+                         .left = head->scores + (key - span.first),
+                         .left_stride = score_stride(step),
+                         .panels = head->value_panels + (key - head->packed.first) * PANEL,
+                         .panel_stride = (head->packed.end - head->packed.first) * PANEL,
+                         .output = head->output + first_query * step->output.down,
+                         .output_stride = step->output.down,
+                         .resume = key > span.first});
+        key = end;
+    } while (key < span.end);
+}
+
 static void attend_block(const Head *head, int64_t first_query, int64_t count) {
     const Attention *step = head->step;
     Range span = keys_seen(head, first_query, first_query + count);
@@ -128,17 +151,7 @@ static void attend_block(const Head *head, int64_t first_query, int64_t count) {
                                                .output_stride = stride});
     for (int64_t i = 0; i < count; i++)
         weigh(head, first_query + i, span, head->scores + i * stride);
-    step->kernels->gemm->multiply(
-        &(GemmBlock){.rows = count,
-                     .columns = step->width,
-                     .segments = 1,
-                     .depth = span.end - span.first,
-                     .left = head->scores,
-                     .left_stride = stride,
-                     .panels = head->value_panels + skipped * PANEL,
-                     .panel_stride = (head->packed.end - head->packed.first) * PANEL,
-                     .output = head->output + first_query * step->output.down,
-                     .output_stride = step->output.down});
+    mix_values(head, first_query, count, span);
 }
 
 static float *floats_of(const Heads *operand, int64_t head) {

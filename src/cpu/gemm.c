@@ -9,13 +9,45 @@ enum {
     MOST_ROW_POINTERS = 8192,
 };
 
-// The right-hand side of a block takes a quarter of the cache, and the next block's another.
-static void choose_depth(Gemm *gemm, int64_t room) {
-    int64_t limit = room / minimum(round_up(gemm->columns, PANEL), BLOCK_COLUMNS);
-    gemm->block_depth =
-        maximum(divide_up(gemm->depth, maximum(divide_up(gemm->depth, limit), 1)), 1);
-    int64_t fitting = gemm->block_depth < gemm->depth ? 1 : limit / gemm->block_depth;
-    gemm->block_segments = divide_up(gemm->segments, divide_up(gemm->segments, fitting));
+static int64_t even_part(int64_t size, int64_t most) {
+    return size <= most ? size : divide_up(size, divide_up(size, most));
+}
+
+// A piece is some whole segments, or a part of one.
+static int64_t piece_segments(int64_t segments, int64_t depth) {
+    return even_part(segments, maximum(DEPTH_PIECE / maximum(depth, 1), 1));
+}
+
+static int64_t piece_size(int64_t segments, int64_t depth) {
+    return piece_segments(segments, depth) * even_part(depth, DEPTH_PIECE);
+}
+
+// The piece of a block's depth that starts at *done, which moves on past it.
+static GemmBlock next_piece(const GemmBlock *whole, int64_t *done) {
+    GemmBlock piece = *whole;
+    int64_t segment = *done ? *done / whole->depth : 0, offset = *done - segment * whole->depth;
+    piece.segments =
+        minimum(whole->segments - segment, piece_segments(whole->segments, whole->depth));
+    piece.depth = minimum(whole->depth - offset, even_part(whole->depth, DEPTH_PIECE));
+    if (piece.row_table) piece.row_table += segment * whole->rows;
+    else piece.left += offset;
+    piece.row_offset += offset;
+    piece.panels += *done * PANEL;
+    piece.resume |= *done > 0;
+    *done += piece.segments * piece.depth;
+    if (*done == whole->segments * whole->depth) return piece;
+    piece.epilogue = NULL;
+    piece.upcoming = whole->panels + *done * PANEL;
+    return piece;
+}
+
+void gemm_multiply(const GemmKernels *kernels, const GemmBlock *block) {
+    int64_t depth = block->segments * block->depth;
+    if (depth <= DEPTH_PIECE) kernels->multiply(block);
+    for (int64_t done = 0; depth > DEPTH_PIECE && done < depth;) {
+        GemmBlock piece = next_piece(block, &done);
+        kernels->multiply(&piece);
+    }
 }
 
 static int64_t block_row_count(const Gemm *gemm) {
@@ -31,7 +63,8 @@ static void choose_blocks(Gemm *gemm, int64_t room, int64_t wanted_tasks) {
     gemm->columns_outermost =
         gemm->columns >= gemm->rows && gemm->rows < (int64_t)ROWS_FOR_A_THREAD * gemm->threads;
 
-    int64_t fitting = maximum(room / (gemm->block_segments * gemm->block_depth * BLOCK_COLUMNS), 1);
+    int64_t fitting =
+        maximum(room / (maximum(piece_size(gemm->segments, gemm->depth), 1) * BLOCK_COLUMNS), 1);
     gemm->column_blocks = divide_up(strips, fitting);
     // With several blocks of columns the left-hand rows are read again, so they should stay cached.
     int64_t most_rows = maximum(2 * room / depth, gemm->packed ? 128 : 256);
@@ -68,12 +101,11 @@ void gemm_plan(Gemm *gemm, const Cpu *cpu, Binder *binder) {
     gemm->threads = (int)minimum(cpu->backend.threads, most_tasks);
     int64_t tasks =
         gemm->threads > 1 ? minimum((int64_t)gemm->threads * TASKS_PER_THREAD, most_tasks) : 1;
-    int64_t room = cpu->level2_floats / 4;
-    choose_depth(gemm, room);
-    choose_blocks(gemm, room, divide_up(tasks, gemm->batches));
+    // The right-hand side of a block takes a quarter of the cache, and the next block's another.
+    choose_blocks(gemm, cpu->level2_floats / 4, divide_up(tasks, gemm->batches));
 
     size_t panels =
-        gemm->packed ? 0 : (size_t)(gemm->block_segments * gemm->block_depth * gemm->block_columns);
+        gemm->packed ? 0 : (size_t)(piece_size(gemm->segments, gemm->depth) * gemm->block_columns);
     binder_need_scratch(binder, table_size(gemm) + panels * sizeof(float));
     binder_count_operations(binder, 2 * work);
 }
@@ -81,9 +113,9 @@ void gemm_plan(Gemm *gemm, const Cpu *cpu, Binder *binder) {
 // One task: some rows by some columns of one batch, through the whole depth.
 typedef struct {
     int64_t batch, row, rows, column, columns;
-} Piece;
+} Part;
 
-static Piece piece_at(const Gemm *gemm, int64_t index) {
+static Part part_at(const Gemm *gemm, int64_t index) {
     int64_t in_batch = gemm->row_blocks * gemm->column_blocks, block = index % in_batch;
     int64_t across =
         gemm->columns_outermost ? block / gemm->row_blocks : block % gemm->column_blocks;
@@ -92,8 +124,8 @@ static Piece piece_at(const Gemm *gemm, int64_t index) {
     int64_t row = down * tiles / gemm->row_blocks * BLOCK_ROWS;
     int64_t end = minimum((down + 1) * tiles / gemm->row_blocks * BLOCK_ROWS, gemm->rows);
     int64_t column = across * gemm->block_columns;
-    return (Piece){index / in_batch, row, end - row, column,
-                   minimum(gemm->columns - column, gemm->block_columns)};
+    return (Part){index / in_batch, row, end - row, column,
+                  minimum(gemm->columns - column, gemm->block_columns)};
 }
 
 static int64_t task_count(const Gemm *gemm) {
@@ -104,37 +136,45 @@ static int64_t batch_start(const Tensor *batches, int64_t batch) {
     return batches ? tensor_offset(batches, batch) : 0;
 }
 
-static const float *panels_of(const Gemm *gemm, const Piece *piece) {
-    return gemm->right + batch_start(gemm->right_batches, piece->batch) +
-           piece->column * gemm->segments * gemm->depth;
+static const float *panels_of(const Gemm *gemm, const Part *part) {
+    return gemm->right + batch_start(gemm->right_batches, part->batch) +
+           part->column * gemm->segments * gemm->depth;
 }
 
 // The panels of the task that this thread will most likely run next, unless they are these.
-static const float *panels_after(const Gemm *gemm, const Piece *piece, int64_t index) {
+static const float *panels_after(const Gemm *gemm, const Part *part, int64_t index) {
     if (index + 1 == task_count(gemm)) return NULL;
-    Piece next = piece_at(gemm, index + 1);
+    Part next = part_at(gemm, index + 1);
     const float *panels = panels_of(gemm, &next);
-    return panels == panels_of(gemm, piece) ? NULL : panels;
+    return panels == panels_of(gemm, part) ? NULL : panels;
 }
 
-static Epilogue epilogue_of(const Gemm *gemm, const Piece *piece) {
+static Epilogue epilogue_of(const Gemm *gemm, const Part *part) {
     Epilogue epilogue = gemm->epilogue;
-    if (epilogue.bias) epilogue.bias += piece->batch * gemm->bias_batch_stride + piece->column;
+    if (epilogue.bias) epilogue.bias += part->batch * gemm->bias_batch_stride + part->column;
     if (epilogue.residual)
-        epilogue.residual += piece->batch * gemm->residual_batch_stride +
-                             piece->row * epilogue.residual_stride + piece->column;
+        epilogue.residual += part->batch * gemm->residual_batch_stride +
+                             part->row * epilogue.residual_stride + part->column;
     return epilogue;
 }
 
-static void pack_block(const Gemm *gemm, const Piece *piece, int64_t start, float *panels,
-                       GemmBlock *block) {
-    const float *right = gemm->right + batch_start(gemm->right_batches, piece->batch) +
-                         start * gemm->right_row_stride + piece->column * gemm->right_column_stride;
-    Matrix matrix = {(const char *)right, block->segments * block->depth, piece->columns,
-                     gemm->right_row_stride, gemm->right_column_stride};
+// Packs each piece of the right-hand side just before it is used.
+static void multiply_unpacked(const Gemm *gemm, const Part *part, GemmBlock *block, float *panels) {
+    const float *right = gemm->right + batch_start(gemm->right_batches, part->batch) +
+                         part->column * gemm->right_column_stride;
     block->panels = panels;
-    block->panel_stride = matrix.rows * PANEL;
-    gemm->kernels->pack(&matrix, panels, block->panel_stride);
+    int64_t done = 0;
+    do {
+        const char *start = (const char *)(right + done * gemm->right_row_stride);
+        GemmBlock piece = next_piece(block, &done);
+        Matrix matrix = {start, piece.segments * piece.depth, part->columns, gemm->right_row_stride,
+                         gemm->right_column_stride};
+        piece.panels = panels;
+        piece.panel_stride = matrix.rows * PANEL;
+        piece.upcoming = NULL;
+        gemm->kernels->pack(&matrix, panels, piece.panel_stride);
+        gemm->kernels->multiply(&piece);
+    } while (done < gemm->segments * gemm->depth);
 }
 
 typedef struct {
@@ -145,41 +185,32 @@ typedef struct {
 static void run_task(const void *argument, int64_t index, int thread) {
     const Job *job = argument;
     const Gemm *gemm = job->gemm;
-    Piece piece = piece_at(gemm, index);
+    Part part = part_at(gemm, index);
     char *scratch = job->context->scratch + (size_t)thread * job->context->scratch_stride;
     const float **table = (const float **)scratch;
-    const float *left = gemm->left + batch_start(gemm->left_batches, piece.batch);
-    if (gemm->find_rows) gemm->find_rows(gemm->geometry, left, piece.row, piece.rows, table);
+    const float *left = gemm->left + batch_start(gemm->left_batches, part.batch);
+    if (gemm->find_rows) gemm->find_rows(gemm->geometry, left, part.row, part.rows, table);
 
-    Epilogue epilogue = epilogue_of(gemm, &piece);
-    int64_t total = gemm->segments * gemm->depth, done = 0;
-    GemmBlock block = {.rows = piece.rows,
-                       .columns = piece.columns,
+    Epilogue epilogue = epilogue_of(gemm, &part);
+    GemmBlock block = {.rows = part.rows,
+                       .columns = part.columns,
+                       .segments = gemm->segments,
+                       .depth = gemm->depth,
+                       .left = left + part.row * gemm->left_stride,
                        .left_stride = gemm->left_stride,
-                       .panel_stride = total * PANEL,
-                       .output = gemm->output + piece.batch * gemm->output_batch_stride +
-                                 piece.row * gemm->output_stride + piece.column,
-                       .output_stride = gemm->output_stride};
-    do {
-        int64_t segment = done ? done / gemm->depth : 0;
-        block.row_offset = done - segment * gemm->depth;
-        block.segments = minimum(gemm->segments - segment, gemm->block_segments);
-        block.depth = minimum(gemm->depth - block.row_offset, gemm->block_depth);
-        block.left = left + piece.row * gemm->left_stride + block.row_offset;
-        block.row_table = gemm->find_rows ? table + segment * piece.rows : NULL;
-        block.resume = done > 0;
-        int64_t next = done + block.segments * block.depth;
-        block.epilogue = next == total ? &epilogue : NULL;
-        if (gemm->packed) {
-            block.panels = panels_of(gemm, &piece) + done * PANEL;
-            block.upcoming = next < total ? block.panels + (next - done) * PANEL
-                                          : panels_after(gemm, &piece, index);
-        } else {
-            pack_block(gemm, &piece, done, (float *)(scratch + table_size(gemm)), &block);
-        }
-        gemm->kernels->multiply(&block);
-        done = next;
-    } while (done < total);
+                       .row_table = gemm->find_rows ? table : NULL,
+                       .panel_stride = gemm->segments * gemm->depth * PANEL,
+                       .output = gemm->output + part.batch * gemm->output_batch_stride +
+                                 part.row * gemm->output_stride + part.column,
+                       .output_stride = gemm->output_stride,
+                       .epilogue = &epilogue};
+    if (!gemm->packed) {
+        multiply_unpacked(gemm, &part, &block, (float *)(scratch + table_size(gemm)));
+        return;
+    }
+    block.panels = panels_of(gemm, &part);
+    block.upcoming = panels_after(gemm, &part, index);
+    gemm_multiply(gemm->kernels, &block);
 }
 
 Status gemm_run(const void *gemm, const StepContext *context, Error *error) {

@@ -36,7 +36,6 @@ struct Gemm {
     const GemmKernels *kernels;
     int threads;
     int64_t row_blocks, column_blocks, block_columns;
-    int64_t block_segments, block_depth;
     bool columns_outermost;
 };
 
@@ -52,6 +51,9 @@ const Tensor *gemm_batch_starts(Binder *binder, int64_t batches, int64_t stride)
 // Adds the step for a product that lacks only its pointers and its blocks. `bias` may be NULL.
 void gemm_bind(const BindCall *call, const Gemm *gemm, const Operand *left, const Operand *right,
                const Operand *bias, const Operand *output);
+
+// One block of any depth on this thread, in the same pieces as gemm_run.
+void gemm_multiply(const GemmKernels *kernels, const GemmBlock *block);
 
 // ---- Fused inputs ----
 

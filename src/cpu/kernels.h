@@ -23,6 +23,11 @@ typedef struct {
     Formula activation;
 } Epilogue;
 
+// A long sum is made of pieces of at most this depth, each summed from zero, which keeps its
+// rounding error from growing. The shape alone fixes the pieces, so threads and caches change no
+// result.
+enum { DEPTH_PIECE = 512 };
+
 // A product small enough for its panels to stay in the cache. Each left-hand row comes in segments
 // of equal depth, which for a convolution are the pixels under its window.
 typedef struct {

@@ -80,19 +80,19 @@ static void multiply_pixels(const Separable *step, const Gemm *gemm, const float
     if (table) gemm->find_rows(gemm->geometry, gemm->left, first, count, table);
     Epilogue epilogue = gemm->epilogue;
     if (epilogue.residual) epilogue.residual += first * epilogue.residual_stride;
-    step->kernels->gemm->multiply(
-        &(GemmBlock){.rows = count,
-                     .columns = gemm->columns,
-                     .segments = gemm->segments,
-                     .depth = gemm->depth,
-                     .left = left ? left : gemm->left + first * gemm->left_stride,
-                     .left_stride = gemm->left_stride,
-                     .row_table = table,
-                     .panels = gemm->right,
-                     .panel_stride = gemm->segments * gemm->depth * PANEL,
-                     .output = output,
-                     .output_stride = gemm->columns,
-                     .epilogue = &epilogue});
+    gemm_multiply(step->kernels->gemm,
+                  &(GemmBlock){.rows = count,
+                               .columns = gemm->columns,
+                               .segments = gemm->segments,
+                               .depth = gemm->depth,
+                               .left = left ? left : gemm->left + first * gemm->left_stride,
+                               .left_stride = gemm->left_stride,
+                               .row_table = table,
+                               .panels = gemm->right,
+                               .panel_stride = gemm->segments * gemm->depth * PANEL,
+                               .output = output,
+                               .output_stride = gemm->columns,
+                               .epilogue = &epilogue});
 }
 
 // Computes those of the rows under the window that the ring lacks, and points the row at them. Rows

@@ -81,18 +81,18 @@ static void multiply_slice(const Winograd *step, const float *transformed, int64
         const float *upcoming = position + 1 < positions         ? panels + (position + 1) * stride
                                 : filter + count < step->filters ? panels + count * channels
                                                                  : NULL;
-        step->kernels->gemm->multiply(
-            &(GemmBlock){.rows = tiles,
-                         .columns = count,
-                         .segments = 1,
-                         .depth = channels,
-                         .left = transformed + position * step->input_stride,
-                         .left_stride = round_up(channels, PANEL),
-                         .panels = panels + position * stride,
-                         .panel_stride = channels * PANEL,
-                         .output = products + position * step->product_stride,
-                         .output_stride = SLICE,
-                         .upcoming = upcoming});
+        gemm_multiply(step->kernels->gemm,
+                      &(GemmBlock){.rows = tiles,
+                                   .columns = count,
+                                   .segments = 1,
+                                   .depth = channels,
+                                   .left = transformed + position * step->input_stride,
+                                   .left_stride = round_up(channels, PANEL),
+                                   .panels = panels + position * stride,
+                                   .panel_stride = channels * PANEL,
+                                   .output = products + position * step->product_stride,
+                                   .output_stride = SLICE,
+                                   .upcoming = upcoming});
     }
 }
 

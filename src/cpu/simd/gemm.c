@@ -1,12 +1,14 @@
 // The register tile of the matrix product, and the packing of its panels.
 //
 // The left-hand rows are read where they lie and the panels stream from the second-level cache, so
-// nothing is copied at run time. Every sum runs through the depth in order, however it is blocked.
+// nothing is copied at run time.
 #include "cpu/simd/epilogue.h"
 
 enum {
     TILE_COLUMNS = TILE_VECTORS * LANES,
-    FETCHED_PANELS = TILE_COLUMNS > PANEL ? 2 : 1, // Of the next block, by one tile.
+    // A tile fetches a little of this many of the next block's panels, every so many steps.
+    FETCHED_PANELS = 2,
+    STEPS_PER_FETCH = 4 * PANEL / TILE_COLUMNS,
 };
 
 // One tile's place in its block.
@@ -15,17 +17,60 @@ typedef struct {
     int64_t row, column;
     int64_t last_count; // The lanes in use in the last vector of a row.
     Activation activation;
-    const char *fetch; // Each step through the depth fetches a little of the next block.
+    const char *fetch; // In the next block.
     int64_t fetch_step;
 } Tile;
 
+// Spreads the fetching of the next block evenly over this one's tiles: each fetches a share of a
+// few panels.
+typedef struct {
+    const char *panel;
+    int64_t groups_left, share, shares, step;
+} Fetcher;
+
+static Fetcher fetcher_for(const GemmBlock *block) {
+    if (!block->upcoming) return (Fetcher){0};
+    int64_t groups = divide_up(block->columns, FETCHED_PANELS * PANEL);
+    int64_t tile_count =
+        divide_up(block->rows, TILE_ROWS) * divide_up(block->columns, TILE_COLUMNS);
+    int64_t shares = clamp(tile_count / groups / STEPS_PER_FETCH, 1, 16);
+    return (Fetcher){(const char *)block->upcoming, groups, 0, shares * STEPS_PER_FETCH,
+                     divide_up(CACHE_LINE, shares)};
+}
+
+INLINE void assign_fetch(Fetcher *fetcher, Tile *tile) {
+    const GemmBlock *block = tile->block;
+    if (fetcher->groups_left == 0) {
+        tile->fetch = (const char *)block->panels;
+        tile->fetch_step = 0;
+        return;
+    }
+    tile->fetch = fetcher->panel +
+                  fetcher->share * fetcher->step * block->segments * block->depth / STEPS_PER_FETCH;
+    tile->fetch_step = fetcher->step;
+    if (++fetcher->share < fetcher->shares) return;
+    fetcher->share = 0;
+    fetcher->groups_left--;
+    fetcher->panel += FETCHED_PANELS * block->panel_stride * (int64_t)sizeof(float);
+}
+
 INLINE Vector load_part(const float *source, int vector, int vectors, int64_t last_count) {
-    source += vector * LANES;
-    return vector < vectors - 1 ? vector_load(source) : vector_load_tail(source, last_count);
+    return load_lanes(source + vector * LANES, vector < vectors - 1 ? LANES : last_count);
 }
 
 #define FOR_EACH_SUM(r, v) \
     UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++)
+
+INLINE void add_products(const float *const *left, int64_t k, const float *right,
+                         int64_t panel_stride, int rows, int vectors,
+                         Vector sums[TILE_ROWS][TILE_VECTORS]) {
+    Vector weights[TILE_VECTORS];
+    UNROLLED
+    for (int v = 0; v < vectors; v++)
+        weights[v] = vector_load(right + v * LANES / PANEL * panel_stride + v * LANES % PANEL);
+    FOR_EACH_SUM(r, v)
+    sums[r][v] = vector_accumulate(sums[r][v], vector_broadcast(left[r][k]), weights[v]);
+}
 
 INLINE void accumulate(const Tile *tile, int rows, int vectors,
                        Vector sums[TILE_ROWS][TILE_VECTORS]) {
@@ -41,18 +86,17 @@ INLINE void accumulate(const Tile *tile, int rows, int vectors,
             left[r] = block->row_table ? block->row_table[segment * block->rows + tile->row + r] +
                                              block->row_offset
                                        : block->left + (tile->row + r) * block->left_stride;
-        for (int64_t k = 0; k < depth; k++, right += PANEL, fetch += fetch_step) {
-            Vector weights[TILE_VECTORS];
-            UNROLLED
-            for (int v = 0; v < vectors; v++)
-                weights[v] =
-                    vector_load(right + v * LANES / PANEL * panel_stride + v * LANES % PANEL);
+        int64_t k = 0;
+        for (; k + STEPS_PER_FETCH <= depth; k += STEPS_PER_FETCH, fetch += fetch_step) {
             UNROLLED
             for (int i = 0; i < FETCHED_PANELS; i++)
                 __builtin_prefetch(fetch + i * panel_stride * 4, 0, 2);
-            FOR_EACH_SUM(r, v)
-            sums[r][v] = vector_fma(vector_broadcast(left[r][k]), weights[v], sums[r][v]);
+            UNROLLED
+            for (int i = 0; i < STEPS_PER_FETCH; i++, right += PANEL)
+                add_products(left, k + i, right, panel_stride, rows, vectors, sums);
         }
+        for (; STEPS_PER_FETCH > 1 && k < depth; k++, right += PANEL)
+            add_products(left, k, right, panel_stride, rows, vectors, sums);
     }
 }
 
@@ -96,17 +140,14 @@ INLINE void multiply_tile(const Tile *tile, int rows, int vectors) {
     const int64_t stride = block->output_stride, last_count = tile->last_count;
     float *output = block->output + tile->row * stride + tile->column;
     Vector sums[TILE_ROWS][TILE_VECTORS];
-    if (block->resume)
-        FOR_EACH_SUM(r, v) sums[r][v] = load_part(output + r * stride, v, vectors, last_count);
-    else FOR_EACH_SUM(r, v) sums[r][v] = vector_zero();
+    FOR_EACH_SUM(r, v) sums[r][v] = vector_zero();
     fetch_ending(tile, output, rows, vectors);
     accumulate(tile, rows, vectors, sums);
+    if (block->resume)
+        FOR_EACH_SUM(r, v) sums[r][v] += load_part(output + r * stride, v, vectors, last_count);
     if (block->epilogue) finish(tile, rows, vectors, sums);
-    FOR_EACH_SUM(r, v) {
-        float *target = output + r * stride + v * LANES;
-        if (v < vectors - 1) vector_store(target, sums[r][v]);
-        else vector_store_tail(target, sums[r][v], last_count);
-    }
+    FOR_EACH_SUM(r, v)
+    store_lanes(output + r * stride + v * LANES, sums[r][v], v < vectors - 1 ? LANES : last_count);
 }
 
 // One function for each size of tile, so that each keeps its sums in registers.
@@ -133,38 +174,6 @@ static void (*const tiles[TILE_ROWS + 1][TILE_VECTORS + 1])(const Tile *) = {EAC
 static int64_t next_height(int64_t remaining) {
     if (remaining <= TILE_ROWS) return remaining;
     return remaining < 2 * TILE_ROWS ? (remaining + 1) / 2 : TILE_ROWS;
-}
-
-// Spreads the fetching of the next block evenly over this one's tiles: each fetches a share of a
-// few panels.
-typedef struct {
-    const char *panel;
-    int64_t groups_left, share, shares, step;
-} Fetcher;
-
-static Fetcher fetcher_for(const GemmBlock *block) {
-    if (!block->upcoming) return (Fetcher){0};
-    int64_t groups = divide_up(block->columns, FETCHED_PANELS * PANEL);
-    int64_t tile_count =
-        divide_up(block->rows, TILE_ROWS) * divide_up(block->columns, TILE_COLUMNS);
-    int64_t shares = clamp(tile_count / groups, 1, 16);
-    return (Fetcher){(const char *)block->upcoming, groups, 0, shares,
-                     divide_up(CACHE_LINE, shares)};
-}
-
-static void assign_fetch(Fetcher *fetcher, Tile *tile) {
-    const GemmBlock *block = tile->block;
-    if (fetcher->groups_left == 0) {
-        tile->fetch = (const char *)block->panels;
-        tile->fetch_step = 0;
-        return;
-    }
-    tile->fetch = fetcher->panel + fetcher->share * fetcher->step * block->segments * block->depth;
-    tile->fetch_step = fetcher->step;
-    if (++fetcher->share < fetcher->shares) return;
-    fetcher->share = 0;
-    fetcher->groups_left--;
-    fetcher->panel += FETCHED_PANELS * block->panel_stride * (int64_t)sizeof(float);
 }
 
 static void multiply(const GemmBlock *block) {

@@ -175,6 +175,17 @@ INLINE Vector vector_interleave_high(Vector a, Vector b) {
 
 #endif // ------------------------------------------------------------------------------------------
 
+// sum + a * b, in the sum's own register. With only sixteen, compilers otherwise move the sums
+// about in an unrolled loop.
+INLINE Vector vector_accumulate(Vector sum, Vector a, Vector b) {
+#if LANES == 8
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+#else
+    return vector_fma(a, b, sum);
+#endif
+}
+
 INLINE Vector vector_zero(void) { return (Vector){0}; }
 INLINE Vector vector_abs(Vector a) { return (Vector)((Mask)a & INT32_MAX); }
 
