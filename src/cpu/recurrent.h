@@ -24,5 +24,5 @@ enum { WALK_STATES = 4 };
 bool walk_is_possible(const Kernels *kernels, const Recurrent *recurrent);
 
 // The step function, and the scratch that it needs.
-Status walk_run(const void *walk, const StepContext *context, Error *error);
+Status walk_run(const void *arguments, const StepContext *context, Error *error);
 size_t walk_scratch_size(void);
