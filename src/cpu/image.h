@@ -12,7 +12,7 @@ typedef struct {
 } Image;
 
 // Resolves the window, and leaves the input as it is. `weights` is NULL for a pooling.
-Image image_resolve(const Operand *input, const Window *window, const Tensor *weights);
+Image image_resolve(const Operand *operand, const Window *window, const Tensor *weights);
 
 // Whether each output pixel comes from the same input pixel alone.
 bool image_is_pointwise(const Image *image);

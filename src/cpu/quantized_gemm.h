@@ -39,7 +39,7 @@ typedef struct {
 } ByteGemm;
 
 // Adds the step for an image that has been staged, and returns it for its pointers to be linked.
-ByteGemm *byte_gemm_bind(const BindCall *call, const char *name, const ByteGemm *gemm);
+ByteGemm *byte_gemm_bind(const BindCall *call, const char *name, const ByteGemm *given);
 
 // ---- Packing ----
 

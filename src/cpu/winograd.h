@@ -21,7 +21,7 @@ bool winograd_accepts(const Node *node);
 Status winograd_prepare(Cpu *cpu, Graph *graph, Node *node, Error *error);
 
 // The tile's size that a packing's name stands for, or zero for any other name.
-int winograd_size_of(const char *packing);
+int winograd_size_of(const char *name);
 
 // Fills in the plain weights again, to within rounding.
 void winograd_unpack(int size, const float *packed, const Tensor *weights);

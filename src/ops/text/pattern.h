@@ -7,7 +7,7 @@ typedef struct Pattern Pattern; // Any number of threads may use one at once.
 typedef struct Matcher Matcher; // One thread's memory for matching.
 
 // Both last as long as their arena.
-Status pattern_compile(Arena *arena, String source, const Pattern **pattern, Error *error);
+Status pattern_compile(Arena *arena, String source, const Pattern **compiled, Error *error);
 Matcher *matcher_create(Arena *arena, const Pattern *pattern);
 
 // For these two the text is well-formed UTF-8. A match that takes too much work is an error.
