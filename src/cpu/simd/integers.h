@@ -205,3 +205,7 @@ INLINE Words round_to_bytes(Vector quotients, Rounding rounding) {
     return words_round(vector_min(vector_max(quotients, rounding.low), rounding.high)) +
            rounding.zero;
 }
+
+// Runs the statement for each row `r` and vector `v` of a tile.
+#define FOR_EACH_IN_TILE(rows, vectors) \
+    UNROLLED for (int r = 0; r < (rows); r++) UNROLLED for (int v = 0; v < (vectors); v++)

@@ -78,21 +78,18 @@ INLINE Vector field_of(Words words, int field, int bits) {
     return words_to_floats((words >> field * bits) & ((1u << bits) - 1));
 }
 
-#define FOR_EACH_SUM(r, v) \
-    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < VECTORS; v++)
-
 // The sums of x w over one group. With fewer than eight bits they even fit in shorts.
 INLINE void dot_group_bytes(const uint32_t *words, const char *left, int64_t stride, int size,
                             int rows, int bits, Vector dots[HEIGHT][VECTORS]) {
     bool in_shorts = !HAS_DOT_BYTES && bits < 8;
     Words sums[HEIGHT][VECTORS];
-    FOR_EACH_SUM(r, v) sums[r][v] = (Words){0};
+    FOR_EACH_IN_TILE (rows, VECTORS) sums[r][v] = (Words){0};
     UNROLLED
     for (int k = 0; k < size; k += QUAD) {
         const uint32_t *word = words + k * bits / 32 * PANEL;
         int shift = k / QUAD * bits % 8;
         if (shift == 0) __builtin_prefetch((const char *)word + FETCH_DISTANCE);
-        FOR_EACH_SUM(r, v) {
+        FOR_EACH_IN_TILE (rows, VECTORS) {
             Words weights =
                 (words_load(word + v * LANES) >> shift) & (((1u << bits) - 1) * 0x01010101u);
             Words x = words_broadcast_from(left + r * stride + k);
@@ -100,24 +97,27 @@ INLINE void dot_group_bytes(const uint32_t *words, const char *left, int64_t str
                                    : dot_bytes(sums[r][v], weights, x, false);
         }
     }
-    FOR_EACH_SUM(r, v)
-    dots[r][v] =
-        words_to_floats(in_shorts ? add_shorts((Words){0}, (Shorts)sums[r][v]) : sums[r][v]);
+    FOR_EACH_IN_TILE (rows, VECTORS)
+        dots[r][v] =
+            words_to_floats(in_shorts ? add_shorts((Words){0}, (Shorts)sums[r][v]) : sums[r][v]);
 }
 
 INLINE void dot_group_floats(const uint32_t *words, const float *left, int64_t stride, int size,
                              int rows, int bits, Vector dots[HEIGHT][VECTORS]) {
-    FOR_EACH_SUM(r, v) dots[r][v] = vector_zero();
-    for (int k = 0; k < size; k += 32 / bits, words += PANEL) {
+    FOR_EACH_IN_TILE (rows, VECTORS) dots[r][v] = vector_zero();
+    const int fields = 32 / bits;
+    for (int k = 0; k < size; k += fields, words += PANEL) {
         __builtin_prefetch((const char *)words + FETCH_DISTANCE);
         Vector part[HEIGHT][VECTORS] = {0}; // One row alone would wait for each addition.
         UNROLLED
-        for (int field = 0; field < 32 / bits; field++) FOR_EACH_SUM(r, v) {
+        for (int field = 0; field < fields; field++)
+            FOR_EACH_IN_TILE (rows, VECTORS) {
                 Vector *sum = rows == 1 ? &part[r][v] : &dots[r][v];
                 *sum = vector_fma(field_of(words_load(words + v * LANES), field, bits),
                                   vector_broadcast(left[r * stride + k + field]), *sum);
             }
-        if (rows == 1) FOR_EACH_SUM(r, v) dots[r][v] += part[r][v];
+        if (rows == 1)
+            FOR_EACH_IN_TILE (rows, VECTORS) dots[r][v] += part[r][v];
     }
 }
 
@@ -136,7 +136,7 @@ INLINE void multiply_tile(const Tile *tile, int rows, int bits, int size, bool a
     const ActivationGroup *groups = tile->left->groups + tile->row * group_count;
     const char *values = tile->left->values + tile->row * depth * (are_bytes ? 1 : 4);
     Vector totals[HEIGHT][VECTORS], dots[HEIGHT][VECTORS];
-    FOR_EACH_SUM(r, v) totals[r][v] = vector_zero();
+    FOR_EACH_IN_TILE (rows, VECTORS) totals[r][v] = vector_zero();
     for (int64_t i = 0; i < group_count; i++) {
         int64_t at = (i >> groups_in_block_log) * PANEL;
         const uint32_t *words = panel.words + i * (size * bits / 32 * PANEL);
@@ -148,7 +148,7 @@ INLINE void multiply_tile(const Tile *tile, int rows, int bits, int size, bool a
         Vector zeros[VECTORS];
         UNROLLED
         for (int v = 0; v < VECTORS; v++) zeros[v] = zeros_at(&panel, at + v * LANES, bits);
-        FOR_EACH_SUM(r, v) {
+        FOR_EACH_IN_TILE (rows, VECTORS) {
             const ActivationGroup *group = &groups[r * group_count + i];
             Vector centred = zeros[v] * group->negated_sum;
             centred = are_bytes ? vector_fma(dots[r][v], vector_broadcast(group->scale), centred)
@@ -157,7 +157,7 @@ INLINE void multiply_tile(const Tile *tile, int rows, int bits, int size, bool a
                 vector_fma(centred, vector_load(panel.scales + at + v * LANES), totals[r][v]);
         }
     }
-    FOR_EACH_SUM(r, v) {
+    FOR_EACH_IN_TILE (rows, VECTORS) {
         int64_t lanes = minimum(tile->columns - v * LANES, LANES);
         if (lanes <= 0) continue;
         if (tile->bias) totals[r][v] += vector_load_tail(tile->bias + v * LANES, lanes);

@@ -177,9 +177,6 @@ static const BytePanel *panel_of(const ByteStrip *strip, int64_t column) {
     return (const BytePanel *)(strip->weights + column / BYTE_PANEL * strip->weight_stride);
 }
 
-#define FOR_EACH_SUM(r, v) \
-    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++)
-
 INLINE void multiply_tile(Tile *tile, int rows, int vectors, bool narrow) {
     const ByteStrip *strip = tile->strip;
     const int64_t depth = strip->depth, panel_stride = strip->weight_stride,
@@ -190,7 +187,8 @@ INLINE void multiply_tile(Tile *tile, int rows, int vectors, bool narrow) {
     UNROLLED
     for (int r = 0; r < rows; r++) left[r] = tile->row_starts[r];
     Words sums[HEIGHT][WIDTH];
-    FOR_EACH_SUM(r, v) sums[r][v] = words_load(tile->start + tile->column + v * LANES);
+    FOR_EACH_IN_TILE (rows, vectors)
+        sums[r][v] = words_load(tile->start + tile->column + v * LANES);
     for (int64_t segment = 0; segment < strip->segments; segment++) {
         int64_t k = strip->segment_offsets[segment], end = k + depth;
         for (; k < end; k += QUAD, right += QUAD_BYTES, fetch += fetch_step) {
@@ -200,13 +198,14 @@ INLINE void multiply_tile(Tile *tile, int rows, int vectors, bool narrow) {
                 weights[v] = words_load(right + v * LANES / BYTE_PANEL * panel_stride +
                                         v * LANES % BYTE_PANEL * QUAD);
             __builtin_prefetch(fetch, 0, 2);
-            FOR_EACH_SUM(r, v)
-            sums[r][v] =
-                dot_bytes(sums[r][v], words_broadcast_from(left[r] + k), weights[v], narrow);
+            FOR_EACH_IN_TILE (rows, vectors)
+                sums[r][v] =
+                    dot_bytes(sums[r][v], words_broadcast_from(left[r] + k), weights[v], narrow);
         }
     }
     tile->fetch = fetch;
-    FOR_EACH_SUM(r, v) words_store(tile->sums[r] + tile->column + v * LANES, sums[r][v]);
+    FOR_EACH_IN_TILE (rows, vectors)
+        words_store(tile->sums[r] + tile->column + v * LANES, sums[r][v]);
 }
 
 // One function for each size of tile, so that each keeps its sums in registers. Panels are whole,
