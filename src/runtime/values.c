@@ -86,35 +86,45 @@ SardStatus sard_tensor_copy(const SardValue *source, SardValue *target, SardErro
     return status;
 }
 
-// Each element remembers the room that it was given, so a tensor that is filled again and again
-// stops allocating.
-static char *room_for_string(Datum *value, size_t index, size_t length) {
-    String *string = (String *)value->tensor.data + index;
-    if (length <= string->length) return (char *)string->bytes;
+static bool owns_strings(const Datum *value) {
+    return value && value->kind == SARD_TENSOR && value->tensor.type == SARD_STRING &&
+           value->storage == STORAGE_OWN;
+}
+
+static bool string_fits(const Datum *value, size_t index, size_t length) {
+    return owns_strings(value) && index < (size_t)value->tensor.count &&
+           (length <= ((const String *)value->tensor.data)[index].length ||
+            (value->string_rooms && length <= value->string_rooms[index].length));
+}
+
+static Status grow_string(Datum *value, size_t index, size_t length, char **bytes, Error *error) {
+    REQUIRE_ARGUMENT(bytes && owns_strings(value), error,
+                     "expected a string tensor that owns its memory");
+    REQUIRE_ARGUMENT(index < (size_t)value->tensor.count, error, "element %zu does not exist in %s",
+                     index, datum_text(value).text);
     if (!value->string_rooms)
         value->string_rooms = ARENA_ARRAY(&value->strings, String, (size_t)value->tensor.count);
     String *room = &value->string_rooms[index];
-    if (length > room->length) {
-        size_t capacity = length > 2 * room->length ? length : 2 * room->length;
-        *room = (String){arena_reserve(&value->strings, capacity, 1), capacity};
-    }
-    return (char *)room->bytes;
-}
-
-static Status resize_string(Datum *value, size_t index, size_t length, char **bytes, Error *error) {
-    REQUIRE_ARGUMENT(value && bytes && value->kind == SARD_TENSOR &&
-                         value->tensor.type == SARD_STRING && value->storage == STORAGE_OWN,
-                     error, "expected a string tensor that owns its memory");
-    REQUIRE_ARGUMENT(index < (size_t)value->tensor.count, error, "element %zu does not exist in %s",
-                     index, datum_text(value).text);
-    *bytes = room_for_string(value, index, length);
-    ((String *)value->tensor.data)[index] = (String){*bytes, length};
+    size_t capacity = length > 2 * room->length ? length : 2 * room->length;
+    *room = (String){arena_reserve(&value->strings, capacity, 1), capacity};
     return SARD_OK;
 }
 
+static Status grow_guarded(Datum *value, size_t index, size_t length, char **bytes, Error *error) {
+    RETURN_GUARDED(error, grow_string(value, index, length, bytes, GUARDED_ERROR));
+}
+
+// Each element remembers the room that it was given, so a tensor that is filled again and again
+// stops allocating. Then it also does without the guard, which costs more than all the rest.
 SardStatus sard_tensor_resize_string(SardValue *value, size_t index, size_t length, char **bytes,
                                      SardError *error) {
-    RETURN_GUARDED(error, resize_string(value, index, length, bytes, GUARDED_ERROR));
+    if (!bytes || !string_fits(value, index, length))
+        TRY(grow_guarded(value, index, length, bytes, error));
+    String *string = (String *)value->tensor.data + index;
+    if (length > string->length) string->bytes = value->string_rooms[index].bytes;
+    string->length = length;
+    *bytes = (char *)string->bytes;
+    return SARD_OK;
 }
 
 static Status check_map(Datum *const *items, size_t count, Error *error) {
