@@ -16,8 +16,8 @@ uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t length) {
         memcpy(&word, next, sizeof word);
         hash = hash_mix(hash, word);
     }
-    word = 0;
-    if (length) memcpy(&word, next, length);
+    // In a register: reading back a short copy as one word would stall the processor.
+    for (word = 0; length > 0; length--) word = word << 8 | (uint8_t)next[length - 1];
     return hash_mix(hash_mix(hash, word), 0);
 }
 
