@@ -10,11 +10,13 @@ export ORT_DISABLE_TELEMETRY := 1
 
 BIN := $(abspath $(VENV))/bin
 PYTHON := PYTHONPATH=$(abspath $(BUILD))/python $(BIN)/python
+DOTNET := $(abspath $(BUILD))/dotnet
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(shell getconf _NPROCESSORS_ONLN)
 C_FILES = $(wildcard $(shell git ls-files -co --exclude-standard '*.c' '*.h'))
 
 .PHONY: build demo test test-c test-sanitized test-python test-models bench lint format clean \
-	test-fuzz fuzz test-install test-clients operators lint-format lint-python lint-c developer-build
+	test-fuzz fuzz test-install test-clients dotnet test-dotnet bench-dotnet operators \
+	lint-format lint-python lint-c developer-build
 
 build: ## The libraries and the sard command
 	@scripts/install-system compiler cmake
@@ -54,6 +56,26 @@ fuzz: developer-build ## Fuzz models and engines; ARGS are libFuzzer's
 	rm -rf $(BUILD)-fuzz/corpus && $(PYTHON) -m fuzz.seeds $(BUILD)-fuzz/corpus
 	cd $(BUILD)-fuzz && for target in model engine; do \
 		./fuzz_$$target -max_total_time=1200 -timeout=120 $(ARGS) corpus/$$target || exit; done
+
+dotnet: build ## The NuGet package, in build/dotnet
+	scripts/dotnet pack bindings/dotnet/Sard --artifacts-path $(DOTNET)/artifacts \
+		--output $(DOTNET) -p:NativeLibrary=$(abspath $(BUILD))/libsard.so
+
+test-dotnet: dotnet $(DOTNET)/models ## Install that package in new projects, and test it
+	sed -n '/^```csharp/,/^```$$/{/^```/!p}' docs/dotnet.md > $(DOTNET)/Example.cs
+	scripts/dotnet-program $(DOTNET) example $(DOTNET)/Example.cs
+	scripts/dotnet-program $(DOTNET) tests tests/dotnet/*.cs
+	scripts/dotnet $(DOTNET)/example/example.dll
+	scripts/dotnet $(DOTNET)/tests/tests.dll $(DOTNET)/models $(ARGS)
+
+bench-dotnet: dotnet $(DOTNET)/models ## What strings and calls cost from .NET
+	scripts/dotnet-program $(DOTNET) bench bench/dotnet/*.cs
+	$(CC) -O2 -Wall -Wextra -shared -fPIC -Iinclude bench/dotnet/loop.c -L$(BUILD) -lsard \
+		-o $(DOTNET)/bench/libloop.so
+	scripts/dotnet $(DOTNET)/bench/bench.dll $(DOTNET)/models $(ARGS)
+
+$(DOTNET)/models: tests/dotnet/write_models.py $(VENV)/.has-test
+	$(BIN)/python $< $@ && touch $@
 
 bench: developer-build $(VENV)/.has-bench ## Sard beside its peers; ARGS=--help for the choices
 	$(PYTHON) -m bench $(ARGS)

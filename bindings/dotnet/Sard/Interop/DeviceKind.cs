@@ -1,0 +1,8 @@
+namespace Sard.Interop;
+
+/// <summary>SardDeviceKind.</summary>
+internal enum DeviceKind
+{
+    Cpu,
+    Cuda,
+}

@@ -1,0 +1,10 @@
+namespace Sard.Interop;
+
+/// <summary>SardKind.</summary>
+internal enum Kind
+{
+    Tensor,
+    Sequence,
+    Map,
+    Optional,
+}
