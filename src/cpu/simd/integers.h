@@ -113,7 +113,8 @@ INLINE Words add_shorts(Words sums, Shorts shorts) {
     return sums + dot_shorts((Words)shorts, words_broadcast(0x00010001));
 }
 
-// Keeps the compiler from regrouping a chain of integer additions, which would spill registers.
+// Hides where a vector came from. Otherwise the compiler regroups chains of integer additions,
+// which spills registers, and masks a word before broadcasting it, which is slower.
 #if defined(__AVX2__)
 #define KEEP_IN_REGISTER(words) __asm__("" : "+v"(words))
 #else
@@ -136,6 +137,7 @@ INLINE Words dot_bytes(Words sums, Words u, Words s, bool narrow) {
 #else
     if (narrow) sums = add_shorts(sums, dot_byte_pairs(u, s));
     else {
+        KEEP_IN_REGISTER(u);
         Words even = dot_shorts(u & 0x00FF00FF, (Words)((Shorts)((UnsignedShorts)s << 8) >> 8));
         sums += even + dot_shorts((Words)((UnsignedShorts)u >> 8), (Words)((Shorts)s >> 8));
     }
