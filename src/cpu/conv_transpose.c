@@ -33,8 +33,9 @@ static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     int64_t groups = ((const ConvTranspose *)node->attributes)->group;
     Tensor weights;
     // Weights of a wrong shape are left for binding to refuse.
-    if (!is_weight(value) || !shape_to_tensor(&value->shape, &weights) || weights.rank < 3 ||
-        weights.count == 0 || weights.dims[0] % groups != 0 || is_depthwise(&weights, groups))
+    if (!value_is_constant(value) || !shape_to_tensor(&value->shape, &weights) ||
+        weights.rank < 3 || weights.count == 0 || weights.dims[0] % groups != 0 ||
+        is_depthwise(&weights, groups))
         return SARD_OK;
     Label name = {""};
     label_append(&name, PACKING_SPREAD "%" PRId64 " groups", groups);

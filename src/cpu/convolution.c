@@ -30,8 +30,8 @@ static Status pack_filters(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     int64_t groups = ((const Conv *)node->attributes)->group;
     Tensor weights;
     // Weights of a wrong shape are left for binding to refuse.
-    if (!is_weight(value) || !shape_to_tensor(&value->shape, &weights) || weights.rank < 3 ||
-        weights.dims[0] % groups != 0)
+    if (!value_is_constant(value) || !shape_to_tensor(&value->shape, &weights) ||
+        weights.rank < 3 || weights.dims[0] % groups != 0)
         return SARD_OK;
     Label name = {""};
     label_append(&name, PACKING_FILTERS "%" PRId64 " groups", groups);

@@ -12,7 +12,7 @@ typedef struct {
 static bool accepts(const Node *node) {
     const Conv *conv = node->attributes;
     const Value *weights = node->inputs[CONV_WEIGHTS];
-    return cpu_accepts_floats(node) && is_weight(weights) && weights->shape.rank <= 4 &&
+    return cpu_accepts_floats(node) && value_is_constant(weights) && weights->shape.rank <= 4 &&
            conv->group > 1 && dim_is(weights->shape.dims[0], conv->group) &&
            dim_is(weights->shape.dims[1], 1);
 }

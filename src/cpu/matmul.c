@@ -37,7 +37,7 @@ static void fill_panels(const Cpu *cpu, const Node *node, const Value *weight, v
 static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     const MatMul *matmul = node->attributes;
     const Value *weight = node->inputs[MATMUL_B];
-    if (weight->shape.rank != 2 || !(is_weight(weight) || is_joined_weight(weight, matmul)))
+    if (weight->shape.rank != 2 || !(value_is_constant(weight) || is_joined_weight(weight, matmul)))
         return SARD_OK;
     const Dim *dims = weight->shape.dims;
     Packing packing = {

@@ -83,7 +83,7 @@ Status cpu_pack(Cpu *cpu, Graph *graph, Node *node, int input, const Packing *pa
     if (!shared->packed) {
         shared->packed = take_memory(cpu, packing->size);
         shared->source = datum_retain(weight->constant);
-        packing->fill(cpu, node, weight, shared->packed->tensor.data);
+        if (packing->size > 0) packing->fill(cpu, node, weight, shared->packed->tensor.data);
     }
     Value *packed = graph_add_value(graph, weight->name);
     packed->shape.type = weight->shape.type;

@@ -24,9 +24,6 @@ typedef struct {
 Status cpu_pack(Cpu *cpu, Graph *graph, Node *node, int input, const Packing *packing,
                 Error *error);
 
-// Whether a value is a constant, plain or packed.
-static inline bool is_weight(const Value *value) { return value->constant || value->packed; }
-
 // Packs a matrix into panels (see kernels.h), with all threads. It becomes the columns from
 // `first_column` on, of a depth that has `panel_stride` floats in each panel. If the matrix lies in
 // `source`, its pages are given back on the way.

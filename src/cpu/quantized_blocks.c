@@ -46,8 +46,9 @@ static void fill_zeros(const Cpu *cpu, const Node *node, const Value *zeros, voi
 }
 
 static bool is_weight_of(const Value *value, int64_t rows, int64_t columns) {
-    return is_weight(value) && dim_equal(shape_count(&value->shape),
-                                         dim_multiply(dim_integer(rows), dim_integer(columns)));
+    return value_is_constant(value) &&
+           dim_equal(shape_count(&value->shape),
+                     dim_multiply(dim_integer(rows), dim_integer(columns)));
 }
 
 static bool accepts(const Node *node) {

@@ -53,8 +53,9 @@ static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     const Value *value = node->inputs[INTEGER_WEIGHTS];
     Tensor weights;
     // Weights of a wrong shape are left for binding to refuse.
-    if (!is_weight(value) || !shape_to_tensor(&value->shape, &weights) || weights.count == 0 ||
-        weights.dims[0] % group_count(node) != 0 || is_depthwise(node, &weights))
+    if (!value_is_constant(value) || !shape_to_tensor(&value->shape, &weights) ||
+        weights.count == 0 || weights.dims[0] % group_count(node) != 0 ||
+        is_depthwise(node, &weights))
         return SARD_OK;
     BytePacking packing = packing_of(cpu, node, &weights);
     Label name = {""};

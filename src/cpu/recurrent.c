@@ -35,7 +35,7 @@ static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     for (int input = RECURRENT_WEIGHTS; input <= RECURRENT_RECURRENCE; input++) {
         Tensor weights;
         // Weights of a wrong shape are left for binding to refuse.
-        if (!is_weight(node->inputs[input]) ||
+        if (!value_is_constant(node->inputs[input]) ||
             !shape_to_tensor(&node->inputs[input]->shape, &weights) || weights.rank != 3 ||
             weights.count == 0 || weights.dims[1] % recurrent->cell != 0)
             continue;

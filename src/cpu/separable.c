@@ -104,8 +104,8 @@ static void fill_ring(const Separable *step, int64_t index, TapRange taps, Slidi
     int64_t origin =
         index / down->output * down->input + index % down->output * down->stride - down->pad_before;
     int64_t top = origin + taps.first * down->dilation;
-    int64_t first = maximum(origin, index / down->output * down->input);
     int64_t end = minimum(origin + step->ring_rows, (index / down->output + 1) * down->input);
+    int64_t first = minimum(maximum(origin, index / down->output * down->input), end);
     float *ring = (float *)scratch;
     for (*done = maximum(*done, first); *done < end; ++*done)
         multiply_pixels(step, &step->expansion, NULL, *done * width, width,

@@ -50,7 +50,7 @@ static int choose_size(const Node *node) {
     const Conv *conv = node->attributes;
     const Value *weights = node->inputs[CONV_WEIGHTS];
     const Dim *dims = weights->shape.dims;
-    if (!cpu_accepts_floats(node) || !is_weight(weights) || weights->shape.rank != 4 ||
+    if (!cpu_accepts_floats(node) || !value_is_constant(weights) || weights->shape.rank != 4 ||
         !dim_is(dims[2], 3) || !dim_is(dims[3], 3) || conv->group != 1 ||
         !all_ones(conv->window.strides) || dims[1].number < LEAST_CHANNELS ||
         dims[0].number < LEAST_FILTERS)

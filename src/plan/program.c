@@ -52,7 +52,7 @@ static int operand_of(Cutter *cutter, Stage *stage, const Value *value, bool rea
     if (!value) return NO_OPERAND;
     Note *note = &cutter->notes[value->number];
     if (note->home == stage) return note->home_operand;
-    bool is_constant = value->constant || value->packed;
+    bool is_constant = value_is_constant(value);
     if (note->reader != stage) {
         note->reader = stage;
         note->reader_operand = stage->operand_count++;

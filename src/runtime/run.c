@@ -95,11 +95,15 @@ static bool overlaps(const Datum *target, const Datum *other) {
     return a_start < b_start + (uintptr_t)b.count && b_start < a_start + (uintptr_t)a.count;
 }
 
+static bool overlaps_any(const Datum *tensor, Datum *const *others, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (others[i] && overlaps(tensor, others[i])) return true;
+    return false;
+}
+
 // Steps may write straight into the caller's tensor unless that would spoil an input.
 static bool can_write_directly(const Datum *target, Datum *const *inputs, size_t input_count) {
-    for (size_t i = 0; i < input_count; i++)
-        if (overlaps(target, inputs[i])) return false;
-    return tensor_is_dense(&target->tensor);
+    return tensor_is_dense(&target->tensor) && !overlaps_any(target, inputs, input_count);
 }
 
 static bool is_own(const Datum *datum) {
@@ -158,9 +162,11 @@ static Status hand_over(Context *context, Datum **results, Datum **outputs, Erro
         const Device *device = NULL;
         if (outputs[i]) TRY(check_target(results[i], outputs[i], info->outputs[i].name, error));
         else TRY(output_device(context, i, results[i], &device, error));
-        // A result that is the caller's own memory could be overwritten by filling another output.
-        if (!outputs[i] || (results[i] != outputs[i] && results[i]->storage == STORAGE_CALLER))
-            TRY(detach(&results[i], false, device, &context->scratch, error));
+        // A result that is an input passed through could be overwritten by filling another output.
+        bool at_risk = outputs[i] && results[i] != outputs[i] &&
+                       overlaps_any(results[i], outputs, info->output_count);
+        if (!outputs[i] || at_risk)
+            TRY(detach(&results[i], at_risk, device, &context->scratch, error));
     }
     for (size_t i = 0; i < info->output_count; i++)
         if (outputs[i] && results[i] != outputs[i])

@@ -127,7 +127,7 @@ static Value *separable(Trial *trial) {
     int stride = (int)trial_integer(trial, 1, 3), dilation = (int)trial_integer(trial, 1, 2),
         pad = (int)trial_integer(trial, 0, 3);
     const char *window =
-        arena_format(trial->arena, "group=%d strides=[%d,2] dilations=[%d,1] pads=[%d,1,2,1]",
+        arena_format(trial->arena, "group=%d strides=[%d,2] dilations=[%d,1] pads=[%d,1,11,1]",
                      (int)wide, stride, dilation, pad);
     x = convolve(trial, x, trial_weight(trial, DIMS(wide, 1, kernel, kernel)), window, !projects);
     return projects ? convolve(trial, x, trial_weight(trial, DIMS(narrow, wide, 1, 1)), "", true)

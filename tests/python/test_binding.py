@@ -6,6 +6,7 @@ import weakref
 import ml_dtypes
 import numpy as np
 import pytest
+from support import graphs
 from support.front import PAIR, identity, session
 
 import sard
@@ -113,3 +114,18 @@ def test_mistakes_in_a_binding_are_named():
         running.run_with_iobinding(binding)
     with pytest.raises(sard.InvalidArgument, match="another session"):
         session(identity("float[N]")).run_with_iobinding(binding)
+
+
+def test_a_state_updated_in_place_still_gives_its_old_value():
+    state = graphs.f32([1, 2, 3])
+    nodes = [graphs.op("Neg", "state", "new"), graphs.op("Identity", "state", "old")]
+    session = graphs.open_session(graphs.build(nodes, {"state": state}, ["new", "old"]))
+    held, old = (sard.OrtValue.ortvalue_from_shape_and_type([3], np.float32) for _ in range(2))
+    held.update_inplace(state)
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("state", held)
+    binding.bind_ortvalue_output("new", held)
+    binding.bind_ortvalue_output("old", old)
+    session.run_with_iobinding(binding)
+    assert held.numpy().tolist() == [-1, -2, -3]
+    assert old.numpy().tolist() == [1, 2, 3]

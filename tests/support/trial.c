@@ -136,7 +136,7 @@ static void require_close(const Tensor *actual, const Tensor *expected,
     for (size_t i = 0; i < (size_t)expected->count; i++) {
         double got = element_number(actual->type, actual->data, i);
         double want = element_number(expected->type, expected->data, i);
-        double scale = comparison->relative ? fabs(want) + 1e-30 : fmax(largest, 1);
+        double scale = comparison->relative ? fabs(want) + 1e-36 : fmax(largest, 1);
         if (got == want || (isnan(got) && isnan(want))) continue;
         if (!isfinite(want) || !(fabs(got - want) <= comparison->tolerance * scale))
             fail_msg("seed %d on %s: element %zu of %s is %.9g, expected %.9g", seed, set, i,

@@ -1,5 +1,4 @@
-// Transcendental functions on vectors. Each is within a few units in the last place, keeps NaN, and
-// gives zero for a result below the smallest normal float.
+// Transcendental functions on vectors. Each is within a few units in the last place, and keeps NaN.
 #pragma once
 
 #include "cpu/simd/vec.h"
@@ -17,34 +16,36 @@ INLINE Vector vector_polynomial(Vector x, const float *coefficients, int count) 
 // Adding this to a small number rounds it to a whole one, which then stands in the sum's low bits.
 #define ROUNDER 0x1.8p23f
 
-// 2^n, for a whole n from -127 (which gives zero) to 128 (infinity), given as n + ROUNDER.
-INLINE Vector vector_power_of_two(Vector rounded) {
+// 2^(n + shift), for a whole n given as n + ROUNDER. An exponent of -127 gives zero.
+INLINE Vector vector_power_of_two(Vector rounded, int shift) {
     typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
-    return (Vector)(((Bits)rounded + 127) << 23);
+    return (Vector)(((Bits)rounded + (uint32_t)(127 + shift)) << 23);
 }
 
-// e^x = 2^n * e^r, with |r| at most half of ln 2. Returns e^r, and n as n + ROUNDER.
-INLINE Vector exp_reduced(Vector x, Vector *rounded) {
+// e^x = 2^n * e^r, with |r| at most half of ln 2. Returns e^r * scale, and n as n + ROUNDER.
+INLINE Vector exp_reduced(Vector x, float scale, Vector *rounded) {
     *rounded = vector_fma(x, vector_broadcast(1.44269504f), vector_broadcast(ROUNDER));
     Vector n = *rounded - ROUNDER;
     // ln 2 in two parts, of which the first has so few bits that its product with n is exact.
     Vector r = vector_fma(n, vector_broadcast(-0x1.62Ep-1f), x);
     r = vector_fma(n, vector_broadcast(-0x1.0BFBE8p-15f), r);
-    return POLYNOMIAL(r, 1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 0.5f, 1, 1);
+    return POLYNOMIAL(r, scale / 720, scale / 120, scale / 24, scale / 6, scale / 2, scale, scale);
 }
 
-// For x up to 88, which is all that a softmax needs.
+// For x up to 64, which is all that a softmax needs. The two factors are scaled apart, so that the
+// result can be subnormal, while a masked score gives an exact zero and no slow underflow.
 INLINE Vector vector_exp_bounded(Vector x) {
-    Vector rounded, fraction = exp_reduced(vector_max(vector_broadcast(-88), x), &rounded);
-    return fraction * vector_power_of_two(rounded);
+    Vector rounded,
+        fraction = exp_reduced(vector_max(vector_broadcast(-110.2f), x), 0x1p-32f, &rounded);
+    return fraction * vector_power_of_two(rounded, 32);
 }
 
 INLINE Vector vector_exp(Vector x) {
-    Vector rounded, fraction = exp_reduced(vector_clamp(x, -88, 89.4f), &rounded);
-    // 2^128 is no float, though the result may be one.
+    Vector rounded, fraction = exp_reduced(vector_clamp(x, -110.2f, 100), 1, &rounded);
+    // In two steps, since 2^n need not be a float though the result is one.
     Mask large = x > 0;
-    fraction = vector_select(large, fraction + fraction, fraction);
-    return fraction * vector_power_of_two(vector_select(large, rounded - 1, rounded));
+    fraction *= vector_select(large, vector_broadcast(0x1p32f), vector_broadcast(0x1p-32f));
+    return fraction * vector_power_of_two(vector_select(large, rounded - 32, rounded + 32), 0);
 }
 
 INLINE Vector vector_sigmoid(Vector x) {
@@ -68,9 +69,9 @@ INLINE Vector vector_erfc_positive(Vector z) {
     power = vector_max(vector_broadcast(-127), power);
     Vector rounded = power + ROUNDER, r = power - (rounded - ROUNDER);
     // Taylor's series of 2^r.
-    return vector_power_of_two(rounded) * POLYNOMIAL(r, 1.54035304e-4f, 1.33335581e-3f,
-                                                     9.61812911e-3f, 5.55041087e-2f, 0.240226507f,
-                                                     0.693147181f, 1);
+    return vector_power_of_two(rounded, 0) * POLYNOMIAL(r, 1.54035304e-4f, 1.33335581e-3f,
+                                                        9.61812911e-3f, 5.55041087e-2f,
+                                                        0.240226507f, 0.693147181f, 1);
 }
 
 INLINE Vector vector_erf(Vector x) {

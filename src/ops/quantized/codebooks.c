@@ -1,3 +1,5 @@
+// The grids of the IQ weight formats. ONNX defines the formats by these points, which were first
+// chosen for ggml; here each is one number, with a digit for each coordinate.
 #include "ops/quantized/codebooks.h"
 
 static const uint16_t iq1_s_points[2048] = {
