@@ -342,6 +342,11 @@ SARD_API const SardModelInfo *sard_engine_info(const SardEngine *engine);
 // The device that the engine computes on.
 SARD_API SardDevice sard_engine_device(const SardEngine *engine);
 
+// Reports each of the engine's running totals, such as "graph_replays". docs/gpu.md lists them; an
+// engine on the CPU has none yet.
+typedef void (*SardCounterReport)(void *user, const char *name, uint64_t count);
+SARD_API void sard_engine_counters(const SardEngine *engine, SardCounterReport report, void *user);
+
 // Finds an input's or output's position. For an unknown name, the error lists the model's.
 SARD_API SardStatus sard_engine_find_input(const SardEngine *engine, const char *name,
                                            size_t *index, SardError *error);

@@ -9,7 +9,14 @@ add_library(sard_internal INTERFACE)
 target_include_directories(sard_internal INTERFACE ${PROJECT_SOURCE_DIR}/include .)
 target_compile_definitions(sard_internal INTERFACE _GNU_SOURCE SARD_BUILDING)
 
-add_library(sard_core OBJECT ${sources})
+# The GPU's kernels are compiled at run time, so the library holds their text.
+set(device_folder ${CMAKE_CURRENT_SOURCE_DIR}/cuda/kernels)
+file(GLOB device_sources CONFIGURE_DEPENDS ${device_folder}/*)
+add_custom_command(OUTPUT device_sources.c DEPENDS ${device_sources} cuda/embed.cmake
+                   COMMAND ${CMAKE_COMMAND} -DFOLDER=${device_folder} -DOUTPUT=device_sources.c
+                           -P ${CMAKE_CURRENT_SOURCE_DIR}/cuda/embed.cmake)
+
+add_library(sard_core OBJECT ${sources} device_sources.c)
 target_link_libraries(sard_core PRIVATE sard_internal)
 set(objects $<TARGET_OBJECTS:sard_core>)
 

@@ -131,3 +131,9 @@ Features processor_features(void) {
 
 void *library_open(const char *name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }
 void *library_symbol(void *library, const char *name) { return dlsym(library, name); }
+
+const char *library_own_path(void) {
+    static const char here;
+    Dl_info found;
+    return dladdr(&here, &found) ? found.dli_fname : NULL;
+}

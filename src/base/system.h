@@ -60,3 +60,6 @@ Features processor_features(void);
 // A library stays loaded for the life of the process. NULL if it, or the symbol, is not found.
 void *library_open(const char *name);
 void *library_symbol(void *library, const char *name);
+
+// The file that holds Sard's own code, or NULL.
+const char *library_own_path(void);

@@ -66,9 +66,20 @@ struct Backend {
     Status (*open)(const Backend *backend, void **state, Error *error);
     void (*close)(void *state);
 
+    // Sees each plan once it is bound, before it first runs.
+    Status (*prepare)(const Backend *backend, Plan *plan, Arena *scratch, Error *error);
+
     // Runs a plan whose addresses are all set, in place of calling each step in turn.
     Status (*execute)(Plan *plan, const StepContext *context, Error *error);
+
+    // A device needs these two. One starts a copy from the host that later plans will wait for, and
+    // is done with the source when it returns. The other waits for all that has been started.
+    Status (*upload)(void *state, const void *source, void *target, size_t size, Error *error);
+    Status (*wait)(void *state, Error *error);
 };
+
+// On a device every region starts at a multiple of this many bytes, entries and exits too.
+enum { DEVICE_ALIGNMENT = 16 };
 
 // Gives an output memory of its own, dense in an order of axes (see tensor_set_order).
 void binder_allocate(Binder *binder, Operand *operand, const int *order);
@@ -86,6 +97,8 @@ Status binder_realize(Binder *binder, Operand *operand, Error *error);
 void *binder_add_step(Binder *binder, const char *kernel, StepFunction function, size_t size);
 #define BINDER_STEP(binder, kernel, function, Arguments) \
     ((Arguments *)binder_add_step(binder, kernel, function, sizeof(Arguments)))
+
+void *binder_newest_arguments(Binder *binder);
 
 // Says that the newest step uses the operand, and has the pointer at `site` set to its first
 // element before the step runs. An absent operand leaves the pointer NULL.

@@ -144,8 +144,8 @@ static void bind_entries(Walk *walk, const Stage *stage, Datum *const *entries) 
 static bool can_leave_as_it_is(const Operand *operand, const Exit *exit) {
     int order[MAX_RANK];
     tensor_get_order(&operand->tensor, order);
-    return operand->region->kind == REGION_WORKSPACE && operand->offset == 0 &&
-           operand->region->size == tensor_bytes(&operand->tensor) &&
+    return operand->region->kind == REGION_WORKSPACE && !operand->region->stays &&
+           operand->offset == 0 && operand->region->size == tensor_bytes(&operand->tensor) &&
            tensor_has_order(&operand->tensor, exit->output == NO_OUTPUT ? order : NULL);
 }
 
@@ -199,6 +199,7 @@ Status plan_bind(Plan *plan, const Stage *stage, Datum *const *entries, Arena *s
     }
     TRY(walk.binder.status);
     binder_finish(&walk.binder);
+    if (stage->backend->prepare) TRY(stage->backend->prepare(stage->backend, plan, scratch, error));
     plan->stage = stage; // Last, so that a plan that failed matches nothing.
     return SARD_OK;
 }

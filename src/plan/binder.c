@@ -28,13 +28,13 @@ void binder_fix(Binder *binder, Operand *operand) {
     operand->offset = 0;
 }
 
+const Backend *binder_backend(const Binder *binder) { return binder->backend; }
+
 Operand binder_known(Binder *binder, const Tensor *tensor) {
     Operand operand = {.tensor = *tensor};
     binder_fix(binder, &operand);
     return operand;
 }
-
-const Backend *binder_backend(const Binder *binder) { return binder->backend; }
 
 void binder_allocate(Binder *binder, Operand *operand, const int *order) {
     Tensor *tensor = &operand->tensor;
@@ -42,6 +42,7 @@ void binder_allocate(Binder *binder, Operand *operand, const int *order) {
     tensor->data = NULL;
     size_t size = memory_size((size_t)tensor->count, element_size(tensor->type));
     operand->region = binder_add_region(binder, REGION_WORKSPACE, size);
+    operand->region->device = binder->backend->device;
     operand->offset = 0;
 }
 
@@ -78,6 +79,8 @@ void *binder_add_step(Binder *binder, const char *kernel, StepFunction function,
 static Step *newest_step(Binder *binder) {
     return &binder->plan->steps.items[binder->plan->steps.count - 1];
 }
+
+void *binder_newest_arguments(Binder *binder) { return newest_step(binder)->arguments; }
 
 // A fixed region's address for this back end. One on the host is copied to a device if need be.
 static char *fixed_address(Binder *binder, const Region *region) {

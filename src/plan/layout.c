@@ -15,7 +15,13 @@ typedef struct {
     bool keeps_sizes; // A hole is never split or joined.
 } Heap;
 
+// A device's captured graphs hold addresses, so there a small tensor that grows from one plan to
+// the next should seldom move the others.
 static size_t padded_size(const Region *region) {
+    enum { DEVICE_SMALLEST = 1 << 16, DEVICE_LARGE = 1 << 20 };
+    size_t size = DEVICE_SMALLEST;
+    while (region->device && size < region->size && size < DEVICE_LARGE) size *= 2;
+    if (region->device) return (size_t)round_up(maximum((int64_t)region->size, 1), (int64_t)size);
     return (size_t)round_up((int64_t)region->size, CACHE_LINE);
 }
 

@@ -15,8 +15,9 @@ struct Region {
     size_t size;
     size_t place;              // The offset in the workspace, or the number of the external.
     int first_step, last_step; // -1 if no step uses it.
-    char *address;             // Of a fixed region, and the device that it is on.
+    char *address;             // Of a fixed region.
     const Device *device;
+    bool stays; // It may not become an exit, since a step wants the same address in every run.
     Region *next_finished; // For laying out the workspace.
 };
 
@@ -55,7 +56,6 @@ struct Plan {
     size_t workspace_size;
     size_t scratch_size;    // For each thread.
     char *linked_workspace; // What the workspace links point into now.
-    void *prepared;         // The back end's own, for `execute`.
 };
 
 // Binds a segment for these entries, into a plan that is empty apart from its arena's spare room.

@@ -3,6 +3,8 @@
 #include "plan/plan.h"
 #include "plan/schedule.h"
 
+#include <string.h>
+
 // What is noted of each value while the stages are built.
 typedef struct {
     bool has_slot;
@@ -45,6 +47,9 @@ static Constant constant_operand(Cutter *cutter, const Stage *stage, const Value
         value->packed && (!value->constant || value->packed->device == stage->backend->device);
     constant.value.region =
         region_fixed(cutter->arena, use_packed ? value->packed : value->constant);
+    if (use_packed && value->packed->device) // There, a layout is always a matter of strides.
+        memcpy(constant.value.tensor.strides, value->packed->tensor.strides,
+               sizeof(int64_t[MAX_RANK]));
     return constant;
 }
 

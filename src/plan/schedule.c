@@ -68,6 +68,9 @@ static int earliest_turn(const Schedule *schedule, const Node *node) {
 static bool suits(const Schedule *schedule, const Node *node, Lane lane, bool has_device) {
     if (is_dynamic(node)) return lane == LANE_DYNAMIC;
     if (lane == LANE_DYNAMIC || (lane == LANE_DEVICE && !has_device)) return false;
+    // A view may need a copy, and a device moves nothing wider than 64 bits.
+    if (lane == LANE_DEVICE && node->entry->view && node->inputs[0]->shape.type == SARD_COMPLEX128)
+        return false;
     bool follows_from_dims =
         node->entry->flags & OPERATOR_READS_DIMS && !(node->entry->flags & OPERATOR_RANDOM);
     bool needs_no_kernel =

@@ -118,8 +118,20 @@ static void review(Context *context) {
     }
 }
 
+Status context_wait(const Context *context, Error *error) {
+    const Workshop *device = &context->device;
+    return device->state ? device->backend->wait(device->state, error) : SARD_OK;
+}
+
+// A failed run may have left a copy on its way into memory that is about to be freed.
+static void wait_regardless(const Context *context) {
+    Error ignored;
+    (void)context_wait(context, &ignored);
+}
+
 void context_return(Context *context, bool failed) {
     if (!context) return;
+    if (failed) wait_regardless(context);
     if (failed) give_memory_back(context);
     arena_reset(&context->scratch);
     if (context->runs >= RUNS_A_SPARE_WAITS)

@@ -56,6 +56,9 @@ struct Context {
 Status context_borrow(SardEngine *engine, Context **context, Error *error);
 void context_return(Context *context, bool failed);
 
+// Waits for all that has been started on the context's device, if it has one.
+Status context_wait(const Context *context, Error *error);
+
 void contexts_free(SardEngine *engine);
 
 // The plan for these entries, from the cache or newly bound.

@@ -33,12 +33,25 @@ static void keep_constants(const Graph *graph) {
     keep_inputs(&graph->sink);
 }
 
+static Status create_gpu_backend(SardEngine *engine, const SardOptions *options, Backend **backend,
+                                 Error *error) {
+    static const ElementType types[] = {[PRECISION_FP32] = SARD_FLOAT32,
+                                        [PRECISION_FP16] = SARD_FLOAT16,
+                                        [PRECISION_BF16] = SARD_BFLOAT16};
+    if (options->kernels == KERNELS_REFERENCE)
+        return error_set(error, SARD_UNSUPPORTED, "the reference kernels run on the CPU alone");
+    CudaOptions settings = options->cuda;
+    settings.index = options->device.index;
+    settings.precision = types[options->precision];
+    settings.log = &engine->log;
+    return cuda_backend_create(&engine->arena, &settings, backend, error);
+}
+
 static Status create_backends(SardEngine *engine, const SardOptions *options, Backend **host,
                               Backend **device, Error *error) {
     *device = NULL;
-    if (options->device.kind != SARD_CPU)
-        return error_set(error, SARD_DEVICE_ERROR, "this build of Sard runs on the CPU alone");
-    if (options->precision != PRECISION_FP32)
+    if (options->device.kind != SARD_CPU) TRY(create_gpu_backend(engine, options, device, error));
+    else if (options->precision != PRECISION_FP32)
         return error_set(error, SARD_UNSUPPORTED,
                          "on the CPU the precision can only be fp32; the others need a GPU");
     if (options->kernels == KERNELS_REFERENCE) {
@@ -160,4 +173,8 @@ const SardModelInfo *sard_engine_info(const SardEngine *engine) { return &engine
 SardDevice sard_engine_device(const SardEngine *engine) {
     const Backend *device = engine->programs.device;
     return device ? device->device->identity : (SardDevice){SARD_CPU, 0};
+}
+
+void sard_engine_counters(const SardEngine *engine, SardCounterReport report, void *user) {
+    if (engine->programs.device) cuda_report_counters(engine->programs.device, report, user);
 }

@@ -55,14 +55,32 @@ static Status run_observed(const Context *context, const Plan *plan,
     return SARD_OK;
 }
 
+static bool is_usable_on(const Datum *datum, const Device *device) {
+    return datum->device == device &&
+           (!device || (uintptr_t)datum->tensor.data % DEVICE_ALIGNMENT == 0);
+}
+
+// Copies an entry to the stage's device. From the host, nothing waits for it but the plan.
+static Status bring_to_device(const Visit *visit, Datum **entry, Error *error) {
+    const Backend *backend = visit->stage->backend;
+    Arena *scratch = &visit->frame->scratch;
+    Datum *source = *entry;
+    *entry = datum_like(scratch, &source->tensor, backend->device);
+    if (source->device) return datum_assign(source, *entry, scratch, error);
+    TRY(datum_place(scratch, source, NULL, &source, error));
+    return backend->upload(visit->context->device.state, source->tensor.data, (*entry)->tensor.data,
+                           tensor_bytes(&source->tensor), error);
+}
+
 static Status gather_entries(const Visit *visit, Datum **entries, Error *error) {
     const Stage *stage = visit->stage;
     for (size_t i = 0; i < stage->entries.count; i++) {
         const Entry *entry = &stage->entries.items[i];
         const Device *device = entry->keyed ? NULL : stage->backend->device;
         entries[i] = fetch(visit->frame, entry->source);
-        if (entry->keyed || (entries[i]->device != device && !entry->dims_only))
-            TRY(datum_place(&visit->frame->scratch, entries[i], device, &entries[i], error));
+        if (!entry->keyed && (entry->dims_only || is_usable_on(entries[i], device))) continue;
+        if (device) TRY(bring_to_device(visit, &entries[i], error));
+        else TRY(datum_place(&visit->frame->scratch, entries[i], NULL, &entries[i], error));
     }
     return SARD_OK;
 }
@@ -72,7 +90,7 @@ static Datum *memory_for_exit(const Visit *visit, const Exit *exit, const Planne
     const Device *device = visit->stage->backend->device;
     Datum *target =
         visit->targets && exit->output != NO_OUTPUT ? visit->targets[exit->output] : NULL;
-    if (target && target->device == device && target->tensor.type == planned->tensor.type &&
+    if (target && is_usable_on(target, device) && target->tensor.type == planned->tensor.type &&
         tensor_same_dims(&target->tensor, &planned->tensor))
         return datum_retain(target);
     return context_take_tensor(visit->context, &planned->tensor, device);

@@ -19,7 +19,8 @@ struct Option {
     const char *const *choices; // Then NULL.
 };
 
-const SardOptions default_options = {.optimization = OPTIMIZE_ALL};
+const SardOptions default_options = {.optimization = OPTIMIZE_ALL,
+                                     .cuda = {.tf32 = true, .graphs = true}};
 
 static void *member_of(SardOptions *options, const Option *option) {
     return (char *)options + option->offset;
@@ -63,16 +64,20 @@ static Status parse_choice(SardOptions *options, const Option *option, const cha
 }
 
 // Python's provider options arrive as "True" and "False".
-static Status parse_flag(SardOptions *options, const Option *option, const char *name,
-                         const char *value, Error *error) {
-    (void)name;
+static Status read_flag(const char *value, bool *flag, Error *error) {
     static const char *const words[] = {"0", "1", "false", "true", "False", "True"};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (text_equal(words[i], value)) {
-            *(bool *)member_of(options, option) = i % 2;
+            *flag = i % 2;
             return SARD_OK;
         }
     return error_set(error, SARD_INVALID_ARGUMENT, "expected 0 or 1");
+}
+
+static Status parse_flag(SardOptions *options, const Option *option, const char *name,
+                         const char *value, Error *error) {
+    (void)name;
+    return read_flag(value, member_of(options, option), error);
 }
 
 static Status parse_device(SardOptions *options, const Option *option, const char *name,
@@ -106,6 +111,50 @@ static Status parse_override(SardOptions *options, const Option *option, const c
     return SARD_OK;
 }
 
+static Status parse_architecture(SardOptions *options, const Option *option, const char *name,
+                                 const char *value, Error *error) {
+    int64_t number = 0;
+    REQUIRE_ARGUMENT(text_starts_with(value, "sm_") && !read_count(value + 3, &number, error) &&
+                         number > 0 && number < 1000,
+                     error, "expected a name such as sm_90");
+    options->cuda.architecture = (int)number;
+    return parse_text(options, option, name, value, error);
+}
+
+// An address or a size, which may be beyond int64: ONNX Runtime's "no limit" is SIZE_MAX.
+static Status parse_word(SardOptions *options, const Option *option, const char *name,
+                         const char *value, Error *error) {
+    (void)name;
+    char *end;
+    errno = 0;
+    uintptr_t word = strtoull(value, &end, 10);
+    REQUIRE_ARGUMENT(end != value && !*end && !errno && *value != '-', error,
+                     "expected a whole number that is not negative");
+    memcpy(member_of(options, option), &word, sizeof word);
+    return SARD_OK;
+}
+
+static Status parse_device_index(SardOptions *options, const Option *option, const char *name,
+                                 const char *value, Error *error) {
+    (void)option, (void)name;
+    int64_t index;
+    TRY(read_count(value, &index, error));
+    options->device.index = (int)minimum(index, INT16_MAX);
+    return SARD_OK;
+}
+
+// A flag that allows the one precision which its name holds.
+static Status parse_precision_flag(SardOptions *options, const Option *option, const char *name,
+                                   const char *value, Error *error) {
+    (void)option;
+    Precision named = strstr(name, "bf16") ? PRECISION_BF16 : PRECISION_FP16;
+    bool is_set;
+    TRY(read_flag(value, &is_set, error));
+    if (is_set) options->precision = named;
+    else if (options->precision == named) options->precision = PRECISION_FP32;
+    return SARD_OK;
+}
+
 // For ONNX Runtime's settings that steer machinery which Sard does not have. None changes an
 // answer, and docs/options.md lists them.
 static Status without_effect(SardOptions *options, const Option *option, const char *name,
@@ -135,7 +184,7 @@ static const Option table[] = {
     {"embed_engine", parse_flag, MEMBER(saving.embeds)},
     {"strict_engine", parse_flag, MEMBER(saving.is_strict)},
     {"trust_engine_path", parse_flag, MEMBER(saving.trusts_path)},
-    {"arch", parse_text, MEMBER(saving.architecture)},
+    {"arch", parse_architecture, MEMBER(saving.architecture)},
     {"ep.context_enable", parse_flag, MEMBER(saving.is_wanted)},
     {"ep.context_embed_mode", parse_flag, MEMBER(saving.embeds)},
     {"ep.context_file_path", parse_text, MEMBER(saving.path)},
@@ -150,6 +199,39 @@ static const Option table[] = {
     {"trt_engine_cache_enable", parse_flag, MEMBER(saving.caches)},
     {"trt_engine_cache_path", parse_text, MEMBER(saving.cache_folder)},
     {"trt_engine_cache_prefix", parse_text, MEMBER(saving.cache_prefix)},
+
+    // The GPU, under Sard's names and then under those of ONNX Runtime's providers.
+    {"tf32", parse_flag, MEMBER(cuda.tf32)},
+    {"cuda_graphs", parse_flag, MEMBER(cuda.graphs)},
+    {"cuda_stream", parse_word, MEMBER(cuda.stream)},
+    {"cuda_libraries_only", parse_flag, MEMBER(cuda.libraries_only)},
+    {"gpu_cache", parse_text, MEMBER(cuda.cache_folder)},
+    {"gpu_mem_limit", parse_word, MEMBER(cuda.memory_limit)},
+    {.name = "device_id", .parse = parse_device_index},
+    {"use_tf32", parse_flag, MEMBER(cuda.tf32)},
+    {"enable_cuda_graph", parse_flag, MEMBER(cuda.graphs)},
+    {"trt_cuda_graph_enable", parse_flag, MEMBER(cuda.graphs)},
+    {"user_compute_stream", parse_word, MEMBER(cuda.stream)},
+    {"trt_timing_cache_path", parse_text, MEMBER(cuda.cache_folder)},
+    {.name = "trt_fp16_enable", .parse = parse_precision_flag},
+    {.name = "trt_bf16_enable", .parse = parse_precision_flag},
+    {.name = "has_user_compute_stream", .parse = without_effect},
+    {.name = "arena_extend_strategy", .parse = without_effect},
+    {.name = "cudnn_conv_algo_search", .parse = without_effect},
+    {.name = "cudnn_conv_use_max_workspace", .parse = without_effect},
+    {.name = "cudnn_conv1d_pad_to_nc1d", .parse = without_effect},
+    {.name = "do_copy_in_default_stream", .parse = without_effect},
+    {.name = "prefer_nhwc", .parse = without_effect},
+    {.name = "tunable_op_enable", .parse = without_effect},
+    {.name = "tunable_op_tuning_enable", .parse = without_effect},
+    {.name = "trt_max_workspace_size", .parse = without_effect},
+    {.name = "trt_builder_optimization_level", .parse = without_effect},
+    {.name = "trt_timing_cache_enable", .parse = without_effect},
+    {.name = "trt_force_timing_cache", .parse = without_effect},
+    {.name = "trt_layer_norm_fp32_fallback", .parse = without_effect},
+    {.name = "trt_profile_min_shapes", .parse = without_effect},
+    {.name = "trt_profile_opt_shapes", .parse = without_effect},
+    {.name = "trt_profile_max_shapes", .parse = without_effect},
 
     // ONNX Runtime's session keys.
     {"session.model_external_initializers_file_folder_path", parse_text,

@@ -1,6 +1,7 @@
 // The options of an engine. Every name, Sard's and ONNX Runtime's, is parsed in options.c alone.
 #pragma once
 
+#include "cuda/cuda.h"
 #include "onnx/model.h"
 #include "ops/custom.h"
 #include "opt/optimize.h"
@@ -44,6 +45,7 @@ struct SardOptions {
     LIST(DimOverride) overrides;
     CustomOperators custom_operators;
     Saving saving;
+    CudaOptions cuda; // Apart from what the members above say.
 };
 
 extern const SardOptions default_options;

@@ -1,6 +1,7 @@
 // What this machine offers.
 #include "base/system.h"
 #include "cpu/cpu.h"
+#include "cuda/cuda.h"
 
 typedef void (*Report)(void *user, const SardFinding *finding);
 
@@ -19,7 +20,7 @@ static void report_processor(Report report, void *user) {
 }
 
 bool sard_probe(SardDeviceKind kind, Report report, void *user) {
-    if (kind != SARD_CPU) return false;
+    if (kind != SARD_CPU) return kind == SARD_CUDA && cuda_probe(report, user);
     if (report) report_processor(report, user);
     return cpu_default_instruction_set() != NULL;
 }

@@ -212,6 +212,7 @@ static Status run(Request *request, Error *error) {
     TRY(context_borrow(request->engine, &request->context, error));
     Context *context = request->context;
     TRY(take_options(context, request->options, error));
+    TRY(context_wait(context, error)); // The caller's stream may still be making the inputs.
 
     Datum **inputs = ARENA_ARRAY(&context->scratch, Datum *, input_count + 2 * output_count);
     Datum **targets = inputs + input_count, **results = targets + output_count;

@@ -1,5 +1,6 @@
 // The public functions on values.
 #include "base/datum.h"
+#include "cuda/cuda.h"
 #include "runtime/api.h"
 
 const char *sard_element_name(SardElementType type) {
@@ -13,7 +14,9 @@ size_t sard_element_size(SardElementType type) {
 static Status find_device(SardDevice identity, const Device **device, Error *error) {
     *device = NULL;
     if (identity.kind == SARD_CPU) return SARD_OK;
-    return error_set(error, SARD_DEVICE_ERROR, "this build of Sard runs on the CPU alone");
+    REQUIRE_ARGUMENT(identity.kind == SARD_CUDA, error, "%d names no kind of device",
+                     (int)identity.kind);
+    return cuda_device(identity.index, device, error);
 }
 
 static Status borrow_memory(const SardTensor *given, Tensor *tensor, Error *error) {

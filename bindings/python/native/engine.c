@@ -160,6 +160,19 @@ static PyObject *engine_device(PyObject *self, PyObject *Py_UNUSED(arguments)) {
     return Py_BuildValue("ii", (int)device.kind, device.index);
 }
 
+static void add_counter(void *user, const char *name, uint64_t count) {
+    PyObject **counters = (PyObject **)user;
+    PyObject *number = *counters ? PyLong_FromUnsignedLongLong(count) : NULL;
+    if (!number || PyDict_SetItemString(*counters, name, number) < 0) Py_CLEAR(*counters);
+    Py_XDECREF(number);
+}
+
+static PyObject *engine_counters(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    PyObject *counters = PyDict_New();
+    sard_engine_counters(((EngineObject *)self)->engine, add_counter, (void *)&counters);
+    return counters;
+}
+
 typedef SardStatus Finder(const SardEngine *, const char *, size_t *, SardError *);
 
 static PyObject *find_port(PyObject *self, PyObject *name, Finder *find) {
@@ -184,6 +197,7 @@ static PyMethodDef methods[] = {
     {"outputs", engine_outputs, METH_NOARGS, NULL},
     {"metadata", engine_metadata, METH_NOARGS, NULL},
     {"device", engine_device, METH_NOARGS, NULL},
+    {"counters", engine_counters, METH_NOARGS, NULL},
     {"find_input", engine_find_input, METH_O, NULL},
     {"find_output", engine_find_output, METH_O, NULL},
     {0},

@@ -111,6 +111,10 @@ class InferenceSession(_native.Runner):
     def get_session_options(self) -> SessionOptions:
         return self._options
 
+    def get_counters(self) -> dict[str, int]:
+        """Sard's own: running totals, such as "graph_replays" on a GPU."""
+        return self._engine.counters()
+
     def get_providers(self) -> list[str]:
         return list(self._choice)
 

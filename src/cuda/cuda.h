@@ -1,0 +1,28 @@
+// The back end for NVIDIA's GPUs, as the runtime sees it. docs/gpu.md describes how it works.
+#pragma once
+
+#include "plan/backend.h"
+
+typedef struct {
+    int index;
+    int architecture;      // If not zero, kernels are compiled for it, and nothing runs.
+    ElementType precision; // What float32 products are done in.
+    bool tf32;
+    bool graphs;
+    bool libraries_only;      // Leaves every product that they can do to cuBLASLt and cuDNN.
+    void *stream;             // The caller's, or NULL.
+    size_t memory_limit;      // For the weights and one plan's workspace together. Zero means none.
+    const char *cache_folder; // NULL means the user's own.
+    const Log *log;           // Lasts as long as the back end.
+} CudaOptions;
+
+Status cuda_backend_create(Arena *arena, const CudaOptions *options, Backend **backend,
+                           Error *error);
+
+// For values that are created without an engine.
+Status cuda_device(int index, const Device **device, Error *error);
+
+void cuda_report_counters(const Backend *backend, SardCounterReport report, void *user);
+
+// As sard_probe.
+bool cuda_probe(void (*report)(void *user, const SardFinding *finding), void *user);

@@ -1,0 +1,86 @@
+// The part of the CUDA driver's interface that Sard uses.
+#pragma once
+
+#include "cuda/libraries.h"
+
+typedef struct CUctx_st *DriverContext;
+typedef struct CUstream_st *Stream;
+typedef struct CUevent_st *Event;
+typedef struct CUmod_st *Module;
+typedef struct CUfunc_st *DeviceFunction;
+typedef struct CUgraph_st *CapturedGraph;
+typedef struct CUgraphExec_st *ExecutableGraph;
+
+#define STREAM_PER_THREAD ((Stream)2) // NOLINT(performance-no-int-to-ptr)
+
+enum {
+    CU_ERROR_OUT_OF_MEMORY = 2,
+    CU_STREAM_NON_BLOCKING = 1,
+    CU_STREAM_CAPTURE_MODE_THREAD_LOCAL = 1,
+    CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
+    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
+    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
+    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
+    CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT = 9,
+    CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION = 4,
+    CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
+};
+
+typedef struct {
+    int id;
+    _Alignas(8) unsigned value[16];
+} LaunchAttribute;
+
+typedef struct {
+    unsigned blocks[3], threads[3], shared_bytes;
+    Stream stream;
+    const LaunchAttribute *attributes;
+    unsigned attribute_count;
+} LaunchConfiguration;
+
+#define DRIVER_FUNCTIONS(FUNCTION)                                                           \
+    FUNCTION(initialize, cuInit, unsigned)                                                   \
+    FUNCTION(version, cuDriverGetVersion, int *)                                             \
+    FUNCTION(error_text, cuGetErrorString, int, const char **)                               \
+    FUNCTION(device_count, cuDeviceGetCount, int *)                                          \
+    FUNCTION(device, cuDeviceGet, int *, int)                                                \
+    FUNCTION(device_name, cuDeviceGetName, char *, int, int)                                 \
+    FUNCTION(device_attribute, cuDeviceGetAttribute, int *, int, int)                        \
+    FUNCTION(retain_context, cuDevicePrimaryCtxRetain, DriverContext *, int)                 \
+    FUNCTION(push_context, cuCtxPushCurrent_v2, DriverContext)                               \
+    FUNCTION(pop_context, cuCtxPopCurrent_v2, DriverContext *)                               \
+    FUNCTION(allocate, cuMemAlloc_v2, void **, size_t)                                       \
+    FUNCTION(free, cuMemFree_v2, void *)                                                     \
+    FUNCTION(allocate_pinned, cuMemAllocHost_v2, void **, size_t)                            \
+    FUNCTION(free_pinned, cuMemFreeHost, void *)                                             \
+    FUNCTION(copy, cuMemcpyAsync, void *, const void *, size_t, Stream)                      \
+    FUNCTION(create_stream, cuStreamCreate, Stream *, unsigned)                              \
+    FUNCTION(destroy_stream, cuStreamDestroy_v2, Stream)                                     \
+    FUNCTION(synchronize, cuStreamSynchronize, Stream)                                       \
+    FUNCTION(create_event, cuEventCreate, Event *, unsigned)                                 \
+    FUNCTION(destroy_event, cuEventDestroy_v2, Event)                                        \
+    FUNCTION(record_event, cuEventRecord, Event, Stream)                                     \
+    FUNCTION(elapsed, cuEventElapsedTime, float *, Event, Event)                             \
+    FUNCTION(load_module, cuModuleLoadData, Module *, const void *)                          \
+    FUNCTION(find_function, cuModuleGetFunction, DeviceFunction *, Module, const char *)     \
+    FUNCTION(set_function_attribute, cuFuncSetAttribute, DeviceFunction, int, int)           \
+    FUNCTION(launch, cuLaunchKernelEx, const LaunchConfiguration *, DeviceFunction, void **, \
+             void **)                                                                        \
+    FUNCTION(begin_capture, cuStreamBeginCapture_v2, Stream, int)                            \
+    FUNCTION(end_capture, cuStreamEndCapture, Stream, CapturedGraph *)                       \
+    FUNCTION(instantiate, cuGraphInstantiateWithFlags, ExecutableGraph *, CapturedGraph,     \
+             unsigned long long)                                                             \
+    FUNCTION(destroy_captured, cuGraphDestroy, CapturedGraph)                                \
+    FUNCTION(destroy_executable, cuGraphExecDestroy, ExecutableGraph)                        \
+    FUNCTION(replay, cuGraphLaunch, ExecutableGraph, Stream)
+
+typedef struct {
+    DRIVER_FUNCTIONS(DECLARE_FUNCTION)
+} Driver;
+
+#define driver cuda_driver // The long name keeps clear of a program that links Sard statically.
+extern Driver driver;
+extern Library cuda_driver_library;
+
+// Turns the driver's result into a status. `doing` completes "the GPU failed while ...".
+Status cuda_check(int result, const char *doing, Error *error);

@@ -1,0 +1,205 @@
+// The arguments of the kernels, as both the host (in C) and the device (in C++) see them. Strides
+// count elements, and the pointer of an operand that is left out is null.
+#pragma once
+
+enum {
+    LANES = 8, // Neighbouring elements that one thread handles together.
+    AXES = 12, // MAX_RANK
+};
+
+typedef struct {
+    int64_t count; // Of positions.
+    int rank;
+    int64_t dims[AXES];
+} Extent;
+
+typedef struct {
+    void *data;
+    int64_t strides[AXES];
+} Strided;
+
+// An index that is out of range for a size, in pinned host memory.
+typedef struct {
+    int claimed;
+    int64_t step, index, size;
+} Fault;
+
+enum { FAULT_DIVISION = -1 }; // As the size: an integer was divided by zero.
+
+// A kernel that can find a fault has this as its first argument.
+typedef struct {
+    Fault *fault;
+    int64_t step;
+} FaultSite;
+
+// ---- pointwise.cuh ----
+
+// Along the lane axis, a position stands for LANES elements, of `width` in all. The output and then
+// the inputs follow, each as a Strided.
+typedef struct {
+    FaultSite site;
+    Extent extent;
+    int lane_axis;
+    int64_t width, output_width; // The output's may be rounded up, for lanes of zeros.
+} Sweep;
+
+// ---- rows.cuh ----
+
+// One row for each position of the extent. An operand's elements within a row are strides[rank]
+// apart.
+typedef struct {
+    Extent rows;
+    int64_t width;
+    Strided input, output, scale, bias;
+    void *mean, *inverse_deviation; // Dense.
+    float epsilon;
+} RowArguments;
+
+// ---- reduce.cuh ----
+
+// `group` threads share an output; they are neighbours unless `interleaved`. With several parts,
+// a first launch leaves a state for each part of each output, and a second combines them.
+typedef struct {
+    Extent kept, reduced;
+    Strided input, output; // Along the kept axes.
+    int64_t reduced_strides[AXES];
+    void *states;
+    int group, parts;
+    bool interleaved;
+} ReduceArguments;
+
+enum { STATE_BYTES = 16 };
+
+// Each line along an axis is scanned or sorted. An operand's stride within one is strides[rank].
+typedef struct {
+    Extent lines;
+    int64_t length, wanted; // How many of the sorted elements are kept.
+    Strided input, output, indices;
+    void *ranking; // Room for 32-bit positions: as many as `padded` for each line.
+    int64_t padded;
+    bool exclusive, descending;
+} LineArguments;
+
+// ---- indexing.cuh ----
+
+// Each position of the extent has `components` indices, `component_stride` apart. They choose an
+// element of `data`, which is read into `values` or updated from it.
+typedef struct {
+    FaultSite site;
+    Extent extent;
+    Strided data, indices, values;
+    int components;
+    int64_t component_stride, sizes[AXES], strides[AXES];
+} IndexArguments;
+
+typedef struct {
+    Extent extent;
+    Strided input, output;
+    int64_t before[AXES], sizes[AXES];
+    void *filler;
+} PadArguments;
+
+// For outputs whose elements follow from their position along two axes, and from a few scalars.
+typedef struct {
+    FaultSite site;
+    Extent extent;
+    Strided output, input, other;
+    void *scalar;
+    int axis, other_axis;
+    int64_t number, limit;
+    bool flag;
+} PositionArguments;
+
+// ---- window.cuh ----
+
+enum { SPATIAL_AXES = AXES - 2 };
+
+typedef struct {
+    int input, output, kernel, stride, dilation, pad_before, pad_after;
+} Slide;
+
+// All operands have ONNX's order of axes.
+typedef struct {
+    int64_t images, channels, pixels; // Of the output.
+    Slide axes[SPATIAL_AXES];
+    Strided input, output, weights, indices;
+    void *input_zero, *weights_zero;
+    int64_t group_inputs, group_outputs, weights_zero_stride;
+    float power;
+    double lowest; // The maximum of no element.
+    bool count_include_pad;
+} WindowArguments;
+
+// Along one axis, each output position is a weighted sum of `taps` input positions. One whose first
+// index is negative takes the filler.
+typedef struct {
+    Extent extent;
+    Strided input, output;
+    int axis, taps;
+    void *indices, *weights;
+    float filler;
+} ResampleArguments;
+
+// ---- Products ----
+
+// output = activation(alpha * sum + bias[column] + residual), where both matrices have dense rows.
+typedef struct {
+    void *output, *bias, *residual;
+    int64_t output_stride, residual_stride;
+    float alpha, activation_alpha, activation_beta;
+} Epilogue;
+
+// Reads a channels-last image as a matrix, with a row for each output pixel and a column for each
+// channel under each place of the kernel. Each pair is vertical, then horizontal.
+typedef struct {
+    int input[2], output[2], kernel[2], stride[2], dilation[2], pad[2];
+    int channels;
+} Patches;
+
+// input [rows, depth] times the transpose of weights [columns, depth], each with dense rows.
+typedef struct {
+    void *input, *weights;
+    int64_t input_stride, weight_stride;
+    int rows, columns, depth;
+    Epilogue epilogue;
+    Patches patches;
+} ProductArguments;
+
+// a [batch..., rows, depth] times b [batch..., depth, columns], with any strides. The zero points
+// are strided like their operands, and the output is dense.
+typedef struct {
+    Extent batch;
+    int64_t rows, columns, depth;
+    Strided a, b, a_zero, b_zero;
+    void *output;
+} PlainProductArguments;
+
+// ---- attention.cuh ----
+
+// An operand's strides are those of the batch's axes, of its rows and within a row.
+typedef struct {
+    Extent batch;
+    int queries, keys, depth, value_depth;
+    Strided query, key, value, bias, offsets, lengths, output;
+    int64_t window;
+    float scale, softcap;
+    bool causal, zero_nan_weights;
+} AttentionArguments;
+
+// ---- quantized.cuh ----
+
+// Dense tensors, with their scales laid out as ScaleLayout says.
+typedef struct {
+    int64_t count, length, inner, block, outer_stride, block_stride, inner_stride;
+    void *input, *output, *scale, *zero;
+    void *lowest, *highest; // For choosing the scale and the zero point.
+    float minimum, maximum;
+} QuantizeArguments;
+
+// Weights as MatMulNBits packs them.
+typedef struct {
+    void *input, *weights, *scales, *zeros;
+    int64_t input_stride, blocks;
+    int rows, columns, depth, block_shift;
+    Epilogue epilogue;
+} PackedArguments;

@@ -1,0 +1,170 @@
+// Thin wrappers around single instructions. No other device code holds PTX.
+#pragma once
+
+#define DEVICE __device__ __forceinline__
+
+// Lets the compiler use global loads for a pointer that was read from memory.
+template <class T> DEVICE T *global(void *pointer) {
+    __builtin_assume(__isGlobal(pointer));
+    return (T *)pointer;
+}
+
+DEVICE char *dynamic_shared() {
+    extern __shared__ __align__(16) char memory[];
+    return memory;
+}
+
+DEVICE unsigned shared_address(const void *pointer) { return __cvta_generic_to_shared(pointer); }
+
+// A kernel may start while the one before it still runs. Until it has called this, it may read only
+// its arguments and the model's constants, and write nothing. From then on the next may start.
+DEVICE void await_inputs() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+DEVICE void prefetch(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// ---- Numbers ----
+
+DEVICE float half_to_float(unsigned short bits) {
+    float number;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(number) : "h"(bits));
+    return number;
+}
+
+// Each rounds two floats into one word, the first in its low half.
+DEVICE unsigned pack_halves(float low, float high) {
+    unsigned bits;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+    return bits;
+}
+
+DEVICE unsigned pack_bfloats(float low, float high) {
+    unsigned bits;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+    return bits;
+}
+
+DEVICE float quick_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+// ---- Copies to shared memory that run in the background ----
+
+// Copies 16 bytes, or writes zeros without reading anything.
+DEVICE void copy_start(void *shared, const void *source, bool valid) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+                 "l"(source), "r"(valid ? 16 : 0)
+                 : "memory");
+}
+
+DEVICE void copy_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits until at most PENDING of this thread's committed groups are unfinished.
+template <int PENDING> DEVICE void copy_wait() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
+
+// ---- Tensor cores, a warp at a time ----
+
+// Loads four 8 x 8 matrices of 16-bit elements. Each lane names one of the 32 rows.
+template <bool TRANSPOSED> DEVICE void load_matrices(unsigned (&to)[4], const void *row) {
+#define LOAD(suffix)                                                                       \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" suffix ".shared.b16 {%0,%1,%2,%3}, [%4];" \
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                      \
+                 : "r"(shared_address(row))                                                \
+                 : "memory")
+    if constexpr (TRANSPOSED) LOAD(".trans");
+    else LOAD("");
+#undef LOAD
+}
+
+// sums (16 x 8) += a (16 x 16) * b (16 x 8)
+template <bool BFLOAT>
+DEVICE void warp_multiply(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+#define MULTIPLY(type)                                                 \
+    asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 " \
+        "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"        \
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])   \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+    if constexpr (BFLOAT) MULTIPLY("bf16");
+    else MULTIPLY("f16");
+#undef MULTIPLY
+}
+
+#if __CUDA_ARCH__ == 900
+// ---- Tensor cores, four warps at a time, and clusters of blocks ----
+
+// Makes this thread's finished copies visible to the tensor cores.
+DEVICE void publish_copies() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// Describes rows of 128 bytes whose 16-byte pieces are permuted by the row's number modulo 8.
+DEVICE unsigned long long tile_descriptor(const void *tile) {
+    const unsigned long long SWIZZLE_128 = 1ull << 62, EIGHT_ROWS = 1024ull >> 4 << 32;
+    return SWIZZLE_128 | EIGHT_ROWS | 1 << 16 | (shared_address(tile) & 0x3FFFF) >> 4;
+}
+
+// Starts sums (64 x COLUMNS) += a (64 x 64) * transpose(b (COLUMNS x 64)), for two such tiles that
+// are aligned to 1024 bytes.
+template <bool BFLOAT, int COLUMNS>
+DEVICE void group_multiply(float (&sums)[COLUMNS / 2], const void *a, const void *b) {
+#define SUMS_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
+#define SUMS_16(i) SUMS_4(i), SUMS_4(i + 4), SUMS_4(i + 8), SUMS_4(i + 12)
+#define FIRST_16 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
+#define FIRST_32 FIRST_16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
+#define FIRST_64                                                                \
+    FIRST_32 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
+             ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define ISSUE(shape, type, operands, ...)                                                 \
+    asm volatile("wgmma.mma_async.sync.aligned." shape ".f32." type "." type " " operands \
+                 ", 1, 1, 1, 0, 0;"                                                       \
+                 : __VA_ARGS__                                                            \
+                 : "l"(left + 2 * i), "l"(right + 2 * i))
+#define MULTIPLY(type)                                                                             \
+    if constexpr (COLUMNS == 32) ISSUE("m64n32k16", type, "{" FIRST_16 "}, %16, %17", SUMS_16(0)); \
+    else if constexpr (COLUMNS == 64)                                                              \
+        ISSUE("m64n64k16", type, "{" FIRST_32 "}, %32, %33", SUMS_16(0), SUMS_16(16));             \
+    else                                                                                           \
+        ISSUE("m64n128k16", type, "{" FIRST_64 "}, %64, %65", SUMS_16(0), SUMS_16(16),             \
+              SUMS_16(32), SUMS_16(48))
+    unsigned long long left = tile_descriptor(a), right = tile_descriptor(b);
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        if constexpr (BFLOAT) {
+            MULTIPLY("bf16");
+        } else {
+            MULTIPLY("f16");
+        }
+    }
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+#undef MULTIPLY
+}
+
+template <int COUNT> DEVICE void group_multiply_wait(float (&sums)[COUNT]) {
+    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) asm volatile("" : "+f"(sums[i])::"memory");
+}
+
+DEVICE void cluster_synchronize() {
+    asm volatile("barrier.cluster.arrive.aligned;\nbarrier.cluster.wait.aligned;" ::: "memory");
+}
+
+// Reads the same place in the shared memory of a block of this cluster.
+DEVICE float4 cluster_load(const float *local, int block) {
+    float4 value;
+    asm volatile("{.reg .u32 remote;\nmapa.shared::cluster.u32 remote, %4, %5;\n"
+                 "ld.shared::cluster.v4.f32 {%0,%1,%2,%3}, [remote];}"
+                 : "=f"(value.x), "=f"(value.y), "=f"(value.z), "=f"(value.w)
+                 : "r"(shared_address(local)), "r"(block)
+                 : "memory");
+    return value;
+}
+#endif

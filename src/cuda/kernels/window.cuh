@@ -1,0 +1,159 @@
+// Poolings, resampling, and the convolutions that the libraries cannot do.
+#pragma once
+
+#include "reduce.cuh"
+
+// One output pixel of one image.
+template <int SPATIAL> struct Pixel {
+    int at[SPATIAL];
+    int64_t image;
+
+    DEVICE Pixel(const WindowArguments &a, int64_t position) {
+        UNROLL for (int i = SPATIAL - 1; i >= 0; i--) at[i] = peel(position, a.axes[i].output);
+        image = position;
+    }
+
+    template <class T> DEVICE T *in(const Strided &operand, int64_t channel) const {
+        int64_t offset = image * operand.strides[0] + channel * operand.strides[1];
+        UNROLL for (int i = 0; i < SPATIAL; i++) offset += at[i] * operand.strides[2 + i];
+        return global<T>(operand.data) + offset;
+    }
+
+    // Calls visit(offset in the input, offset in `second`) for each place of the window that lies
+    // on the input. The second offset is that of the place in the kernel, or with BY_INPUT in the
+    // input.
+    template <bool TRANSPOSED, bool BY_INPUT, int AXIS = 0, class Visit>
+    DEVICE void slide(const WindowArguments &a, const int64_t *second, Visit visit,
+                      int64_t from = 0, int64_t other = 0) const {
+        if constexpr (AXIS == SPATIAL) {
+            visit(from, other);
+        } else {
+            const Slide axis = a.axes[AXIS];
+#pragma unroll 3
+            for (int k = 0; k < axis.kernel; k++) {
+                int place = at[AXIS] * axis.stride - axis.pad_before + k * axis.dilation;
+                if constexpr (TRANSPOSED) {
+                    place = at[AXIS] + axis.pad_before - k * axis.dilation;
+                    place = place % axis.stride ? -1 : place / axis.stride;
+                }
+                if (place < 0 || place >= axis.input) continue;
+                slide<TRANSPOSED, BY_INPUT, AXIS + 1>(
+                    a, second, visit, from + place * a.input.strides[2 + AXIS],
+                    other + (BY_INPUT ? place : k) * second[2 + AXIS]);
+            }
+        }
+    }
+
+    // How many places of the window lie on the input or its padding.
+    DEVICE int padded_count(const WindowArguments &a) const {
+        int count = 1;
+        UNROLL for (int i = 0; i < SPATIAL; i++) {
+            const Slide &axis = a.axes[i];
+            int room = axis.input + axis.pad_after + axis.pad_before - at[i] * axis.stride;
+            count *= lesser((room + axis.dilation - 1) / axis.dilation, axis.kernel);
+        }
+        return count;
+    }
+};
+
+enum Pooling { MAXIMUM, MAXIMUM_WITH_INDICES, AVERAGE, NORM };
+
+// A thread takes LANES channels. The weights have no data: their strides number the input's
+// elements, for the indices.
+template <Pooling KIND, class Input, class Output, int SPATIAL>
+DEVICE void pool(const WindowArguments &a) {
+    typedef Math<Input> M;
+    int64_t sets = (a.channels + LANES - 1) / LANES;
+    await_inputs();
+    FOR_EACH(task, a.images * a.pixels * sets) {
+        int64_t position = task, channel = peel(position, sets) * LANES;
+        Pixel<SPATIAL> pixel(a, position);
+        int count = lanes_before(a.channels, channel), seen = 0;
+        const Input *input = global<Input>(a.input.data) + pixel.image * a.input.strides[0] +
+                             channel * a.input.strides[1];
+        Lanes<M> results = {};
+        Lanes<int64_t> best = {};
+        pixel.template slide<false, true>(a, a.weights.strides, [&](int64_t from, int64_t number) {
+            Lanes<Input> lanes = load_lanes(input + from, a.input.strides[1], count);
+            UNROLL for (int i = 0; i < LANES; i++) {
+                M x = widen(lanes.at[i]), &result = results.at[i];
+                if constexpr (KIND == AVERAGE) result += x;
+                else if constexpr (KIND == NORM) result += power(fabs(x), a.power);
+                else if (!seen || (!(x <= result) && result == result))
+                    result = x, best.at[i] = number;
+            }
+            seen++;
+        });
+        UNROLL for (int i = 0; i < LANES; i++) {
+            M &result = results.at[i];
+            if constexpr (KIND == AVERAGE)
+                result *= seen ? 1 / M(a.count_include_pad ? pixel.padded_count(a) : seen) : 0;
+            else if constexpr (KIND == NORM) result = pow(result, 1 / M(a.power));
+            else if (!seen) result = M(a.lowest);
+            best.at[i] = seen ? best.at[i] + pixel.image * a.weights.strides[0] +
+                                    (channel + i) * a.weights.strides[1]
+                              : -1;
+        }
+        store_lanes(pixel.template in<Output>(a.output, channel), a.output.strides[1], count,
+                    results);
+        if constexpr (KIND == MAXIMUM_WITH_INDICES)
+            store_lanes(pixel.template in<int64_t>(a.indices, channel), a.indices.strides[1], count,
+                        best);
+    }
+}
+
+// A thread for each element of the output.
+template <class Input, class Weight, class Output, int SPATIAL, bool TRANSPOSED>
+DEVICE void plain_convolution(const WindowArguments &a) {
+    typedef Math<Output> M;
+    await_inputs();
+    M input_zero = a.input_zero ? widen(*(Input *)a.input_zero) : 0;
+    FOR_EACH(task, a.images * a.pixels * a.channels) {
+        int64_t position = task, channel = peel(position, a.channels), group = channel;
+        int64_t within = peel(group, a.group_outputs), first_input = group * a.group_inputs;
+        Pixel<SPATIAL> pixel(a, position);
+        const int64_t *strides = a.weights.strides;
+        const Input *input = global<Input>(a.input.data) + pixel.image * a.input.strides[0] +
+                             first_input * a.input.strides[1];
+        const Weight *weights =
+            global<Weight>(a.weights.data) +
+            (TRANSPOSED ? first_input * strides[0] + within * strides[1] : channel * strides[0]);
+        M zero = a.weights_zero ? widen(((Weight *)a.weights_zero)[channel * a.weights_zero_stride])
+                                : 0,
+          sum = 0;
+        pixel.template slide<TRANSPOSED, false>(a, strides, [&](int64_t from, int64_t place) {
+            for (int64_t i = 0; i < a.group_inputs; i++)
+                sum += (widen(input[from + i * a.input.strides[1]]) - input_zero) *
+                       (widen(weights[place + i * strides[!TRANSPOSED]]) - zero);
+        });
+        *pixel.template in<Output>(a.output, channel) = convert<Output>(sum);
+    }
+}
+
+// Without weights it copies the first tap, which suits any type.
+template <class Input, class Weight, class Output>
+DEVICE void resample(const ResampleArguments &a) {
+    await_inputs();
+    FOR_EACH(position, a.extent.count) {
+        int64_t from = 0, to = 0, first = 0, stride = a.input.strides[a.axis];
+        unravel(a.extent, position, [&](int axis, int64_t index) {
+            to += index * a.output.strides[axis];
+            if (axis == a.axis) first = index * a.taps;
+            else from += index * a.input.strides[axis];
+        });
+        const Input *input = global<Input>(a.input.data) + from;
+        const int64_t *indices = global<int64_t>(a.indices) + first;
+        Output &output = global<Output>(a.output.data)[to];
+        if (indices[0] < 0) {
+            output = convert<Output>(a.filler);
+        } else if constexpr (is_present<Weight>) {
+            Weight sum = 0;
+            for (int i = 0; i < a.taps; i++)
+                if (Weight weight = global<Weight>(a.weights)[first + i]; weight != 0)
+                    sum += weight * widen(input[indices[i] * stride]);
+            output = convert<Output>(sum);
+        } else {
+            output = convert<Output>(input[indices[0] * stride]);
+        }
+    }
+}

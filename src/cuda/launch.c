@@ -1,0 +1,148 @@
+#include "cuda/launch.h"
+
+#include "plan/plan.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+_Static_assert((int)AXES == (int)MAX_RANK, "kernels take tensors of any rank");
+
+enum { PARAMETER_ALIGNMENT = 16, SMALL_PASSENGER = 64, LARGE_PASSENGER = 512 };
+
+const char *cuda_type_name(ElementType type) {
+    static const char *const names[ELEMENT_TYPE_COUNT] = {
+        [SARD_UNDEFINED] = "absent", [SARD_BOOL] = "bool",       [SARD_FLOAT16] = "half",
+        [SARD_BFLOAT16] = "bfloat",  [SARD_FLOAT32] = "float",   [SARD_FLOAT64] = "double",
+        [SARD_INT2] = "int2_t",      [SARD_UINT2] = "uint2_t",   [SARD_INT4] = "int4_t",
+        [SARD_UINT4] = "uint4_t",    [SARD_INT8] = "int8_t",     [SARD_UINT8] = "uint8_t",
+        [SARD_INT16] = "int16_t",    [SARD_UINT16] = "uint16_t", [SARD_INT32] = "int32_t",
+        [SARD_UINT32] = "uint32_t",  [SARD_INT64] = "int64_t",   [SARD_UINT64] = "uint64_t"};
+    return names[type];
+}
+
+void *cuda_launch(Binder *binder, const DeviceCode *code, Geometry geometry, size_t size,
+                  const char *format, ...) {
+    Label instance;
+    va_list list;
+    va_start(list, format);
+    vsnprintf(instance.text, sizeof instance.text, format, list);
+    va_end(list);
+    for (int i = 0; i < 3; i++) geometry.blocks[i] += !geometry.blocks[i];
+
+    GpuStep *step = binder_add_step(binder, code->function, session_run_step, sizeof *step + size);
+    Text source = {.arena = binder_arena(binder)};
+    Label threads = {""};
+    label_append(&threads, "%u", geometry.threads);
+    const char *pieces[] = {
+        "#include \"",  code->file,     "\"\n", code->preamble ? code->preamble : "",
+        "KERNEL(sard_", code->function, ", ",   threads.text,
+        ", ",           code->function, "<",    instance.text,
+        ">)\n"};
+    for (size_t i = 0; i < COUNT_OF(pieces); i++) text_add(&source, pieces[i], strlen(pieces[i]));
+    step->launch = (Launch){.source = source.bytes,
+                            .name = code->function,
+                            .geometry = geometry,
+                            .checks = code->checks,
+                            .size = size};
+    return step->arguments;
+}
+
+void cuda_link(Binder *binder, void **site, const Operand *operand) {
+    const Region *region = operand->region;
+    if (!tensor_is_present(&operand->tensor) || region->kind != REGION_FIXED || region->device ||
+        region->size > LARGE_PASSENGER) {
+        binder_link(binder, (void *)site, operand);
+        return;
+    }
+    GpuStep *step = binder_newest_arguments(binder);
+    Passenger *passenger = ARENA_NEW(binder_arena(binder), Passenger);
+    *passenger =
+        (Passenger){.site = (size_t)((char *)site - step->arguments),
+                    .bytes = region->address,
+                    .size = region->size,
+                    .offset = operand->offset * (int64_t)element_size(operand->tensor.type),
+                    .next = step->launch.passengers};
+    step->launch.passengers = passenger;
+}
+
+void cuda_link_strided(Binder *binder, Strided *strided, const Operand *operand) {
+    if (!tensor_is_present(&operand->tensor)) return;
+    for (int i = 0; i < operand->tensor.rank; i++) strided->strides[i] = operand->tensor.strides[i];
+    cuda_link(binder, &strided->data, operand);
+}
+
+void cuda_call_library(Binder *binder, const char *name, LibraryCall call,
+                       const Operand *operands) {
+    GpuStep *step = BINDER_STEP(binder, name, session_run_step, GpuStep);
+    step->call = call;
+    for (int i = 0; i < CALL_POINTERS; i++) {
+        if (!tensor_is_present(&operands[i].tensor)) continue;
+        binder_link(binder, (void *)&step->call.pointers[i], &operands[i]);
+        if (operands[i].region->kind == REGION_WORKSPACE) operands[i].region->stays = true;
+    }
+}
+
+Geometry cuda_spread(Binder *binder, int64_t tasks, int per_block, unsigned threads) {
+    enum { FEWEST = 16, GROWTH = 4, RESIDENT_THREADS = 2048, WAVES = 2 };
+    int64_t most =
+        (int64_t)binder_cuda(binder)->gpu->multiprocessors * WAVES * RESIDENT_THREADS / threads;
+    int64_t blocks = FEWEST;
+    while (blocks < most && blocks * per_block < tasks) blocks *= GROWTH;
+    return (Geometry){.blocks = {(unsigned)minimum(blocks, most)}, .threads = threads};
+}
+
+// There are two sizes of seat, so that a passenger that grows seldom moves what lies behind it.
+static size_t seat_size(const Passenger *passenger) {
+    return passenger->size <= SMALL_PASSENGER ? SMALL_PASSENGER : LARGE_PASSENGER;
+}
+
+size_t launch_parameter_size(const Launch *launch) {
+    size_t size = (size_t)round_up((int64_t)launch->size, PARAMETER_ALIGNMENT);
+    for (const Passenger *passenger = launch->passengers; passenger; passenger = passenger->next)
+        size += seat_size(passenger);
+    return size;
+}
+
+static void add_padded(Text *text, const void *bytes, size_t size, size_t room) {
+    static const char zeros[LARGE_PASSENGER];
+    text_add(text, bytes, size);
+    text_add(text, zeros, room - size);
+}
+
+void launch_write_parameters(const GpuStep *step, FaultSite site, char *address, Text *parameters) {
+    const Launch *launch = &step->launch;
+    size_t start = parameters->length;
+    add_padded(parameters, step->arguments, launch->size,
+               (size_t)round_up((int64_t)launch->size, PARAMETER_ALIGNMENT));
+    if (launch->checks) memcpy(parameters->bytes + start, &site, sizeof site);
+    for (const Passenger *passenger = launch->passengers; passenger; passenger = passenger->next) {
+        char *seat = address + parameters->length + passenger->offset;
+        memcpy(parameters->bytes + start + passenger->site, (void *)&seat, sizeof seat);
+        add_padded(parameters, passenger->bytes, passenger->size, seat_size(passenger));
+    }
+}
+
+Status step_enqueue(const GpuStep *step, Session *session, Stream stream, char *parameters,
+                    bool overlaps, Error *error) {
+    if (step->call.enqueue) return step->call.enqueue(&step->call, session, stream, error);
+    const Geometry *geometry = &step->launch.geometry;
+    LaunchAttribute attributes[2];
+    unsigned count = 0;
+    if (overlaps && session->backend->gpu->architecture >= HOPPER)
+        attributes[count++] =
+            (LaunchAttribute){CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
+    if (geometry->cluster > 1)
+        attributes[count++] =
+            (LaunchAttribute){CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {1, 1, geometry->cluster}};
+    LaunchConfiguration configuration = {
+        .blocks = {geometry->blocks[0], geometry->blocks[1], geometry->blocks[2]},
+        .threads = {geometry->threads, 1, 1},
+        .shared_bytes = geometry->shared_bytes,
+        .stream = stream,
+        .attributes = attributes,
+        .attribute_count = count};
+    int result =
+        driver.launch(&configuration, step->launch.function, (void *[]){(void *)&parameters}, NULL);
+    return cuda_check(result, "launching a kernel", error);
+}

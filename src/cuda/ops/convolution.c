@@ -1,0 +1,347 @@
+// Convolutions. Images stay channels-last from one to the next. In order of preference, each is a
+// product of matrices, runs on Sard's tiled kernel, goes to cuDNN, or is done plainly.
+#include "cuda/dnn.h"
+#include "cuda/ops/product.h"
+#include "cuda/ops/window.h"
+#include "ops/quantized.h"
+
+typedef struct {
+    Binder *binder;
+    Operand input, weights, output;
+    Ending ending;    // Its bias is a vector, and its residual has the output's dimensions.
+    ElementType type; // That it is done in.
+    WindowAxis axes[MAX_SPATIAL];
+    int rank, order[MAX_RANK];
+    int64_t group;
+    bool is_transposed;
+} Convolution;
+
+static Convolution start_convolution(const BindCall *call, int64_t group) {
+    Convolution c = {call->binder, call->inputs[CONV_INPUT], call->inputs[CONV_WEIGHTS],
+                     .ending = {.alpha = 1}, .group = group};
+    c.rank = c.input.tensor.rank;
+    channels_last(c.rank, c.order);
+    binder_allocate(call->binder, &call->outputs[0], c.order);
+    c.output = call->outputs[0];
+    c.type = c.weights.tensor.type;
+    if (!cuda_is_constant(&c.weights)) c.type = product_type(cuda_backend(call->backend), c.type);
+    return c;
+}
+
+static void bind_image_ending(Binder *binder, const Operand *sum, Ending ending,
+                              const Operand *output) {
+    if (ending_is_empty(&ending) && sum->region == output->region) return;
+    for (int i = 1; i < output->tensor.rank - 1; i++) operand_insert_axis(&ending.bias, i, 1, 0);
+    cuda_bind_ending(binder, sum, &ending, output);
+}
+
+static double operation_count(const Convolution *c) {
+    const Tensor *image = c->is_transposed ? &c->input.tensor : &c->output.tensor;
+    return 2.0 * (double)image->count * (double)count_from(&c->weights.tensor, 1);
+}
+
+static Status bind_plainly(const Convolution *c, const Operand *input_zero,
+                           const Operand *weights_zero, Error *error) {
+    static const DeviceCode code = {"window.cuh", "plain_convolution", .checks = false};
+    WindowArguments plan;
+    TRY(cuda_window_arguments(c->axes, &c->output.tensor, &plan, error));
+    plan.group_inputs = c->input.tensor.dims[1] / c->group;
+    plan.group_outputs = plan.channels / c->group;
+    plan.weights_zero_stride = weights_zero->tensor.count > 1 ? weights_zero->tensor.strides[0] : 0;
+    WindowArguments *arguments =
+        CUDA_LAUNCH(c->binder, &code, cuda_each(c->binder, c->output.tensor.count), WindowArguments,
+                    "%s, %s, %s, %d, %s", type_of(&c->input), type_of(&c->weights),
+                    type_of(&c->output), c->rank - 2, truth(c->is_transposed));
+    *arguments = plan;
+    cuda_link_strided(c->binder, &arguments->input, &c->input);
+    cuda_link_strided(c->binder, &arguments->weights, &c->weights);
+    cuda_link_strided(c->binder, &arguments->output, &c->output);
+    cuda_link(c->binder, &arguments->input_zero, input_zero);
+    cuda_link(c->binder, &arguments->weights_zero, weights_zero);
+    binder_count_operations(c->binder, operation_count(c));
+    bind_image_ending(c->binder, &c->output, c->ending, &c->output);
+    return SARD_OK;
+}
+
+// ---- As a product ----
+
+// Whether the windows lie side by side, as they do for 1 x 1 kernels and for patch embeddings.
+static bool tiles_the_image(const Conv *conv, const Shape *weights) {
+    const Window *window = &conv->window;
+    if (conv->group != 1 || weights->rank < 3 || 2 * weights->rank - 2 > MAX_RANK) return false;
+    for (int i = 0; i < weights->rank - 2; i++) {
+        int64_t stride = window->strides.count ? window->strides.items[i] : 1;
+        bool may_pad = stride > 1 &&
+                       (window->auto_pad == PAD_SAME_UPPER || window->auto_pad == PAD_SAME_LOWER);
+        if (!dim_is(weights->dims[2 + i], stride) || may_pad ||
+            (window->dilations.count && window->dilations.items[i] != 1))
+            return false;
+    }
+    for (size_t i = 0; i < window->pads.count; i++)
+        if (window->pads.items[i] != 0) return false;
+    return true;
+}
+
+// A matrix whose rows run over the first `row_axes` axes of that order.
+static Operand as_rows(Binder *binder, const Operand *operand, const int *order, int row_axes) {
+    Operand permuted = *operand;
+    if (!is_present(operand)) return permuted;
+    if (order) tensor_permute(&permuted.tensor, order);
+    return cuda_dense_rows(binder, &permuted, count_before(&permuted.tensor, row_axes),
+                           count_from(&permuted.tensor, row_axes));
+}
+
+static Product as_product(const Convolution *c, const int *weight_order) {
+    Product product = {c->input, as_rows(c->binder, &c->weights, weight_order, 1),
+                       as_rows(c->binder, &c->output, c->order, c->rank - 1), c->ending};
+    operand_move_axis_last(&product.weights, 0);
+    product.ending.residual = as_rows(c->binder, &c->ending.residual, c->order, c->rank - 1);
+    return product;
+}
+
+// A few channels are better left before the kernel's axes, whose rows are longer.
+static bool has_few_channels(int64_t channels) { return channels % LANES != 0; }
+
+static Status bind_as_product(const Convolution *c, Error *error) {
+    int spatial = c->rank - 2;
+    bool is_plain = has_few_channels(c->input.tensor.dims[1]);
+    Operand patches = c->input;
+    for (int i = 0; i < spatial; i++) {
+        int64_t stride = patches.tensor.strides[2 + i];
+        patches.tensor.dims[2 + i] = c->axes[i].output;
+        patches.tensor.strides[2 + i] *= c->axes[i].stride;
+        operand_insert_axis(&patches, c->rank + i, c->axes[i].kernel, stride);
+    }
+    operand_move_axis_last(&patches, 1);
+    for (int i = 0; i < spatial && is_plain; i++) operand_move_axis_last(&patches, 1 + spatial);
+    // If they have to be copied, they are converted on the way.
+    if (!tensor_is_dense(&patches.tensor))
+        patches = cuda_arrange(c->binder, &patches, c->type, NULL);
+    Product product = as_product(c, is_plain ? NULL : c->order);
+    product.input = as_rows(c->binder, &patches, NULL, 1 + spatial);
+    return cuda_bind_product(c->binder, &product, c->type, error);
+}
+
+// ---- On the tiled kernel ----
+
+static bool suits_tiles(const Convolution *c, Error *error) {
+    WindowArguments unused;
+    const Tensor *weights = &c->weights.tensor;
+    return c->rank == 4 && c->group == 1 && !c->is_transposed && cuda_is_constant(&c->weights) &&
+           weights->type == c->type && weights->dims[1] % LANES == 0 &&
+           c->input.tensor.count <= 1 << 30 &&
+           !cuda_window_arguments(c->axes, &c->output.tensor, &unused, error) &&
+           cuda_prefers_tiles(c->binder, c->type, c->output.tensor.count / weights->dims[0],
+                              weights->dims[0], count_from(weights, 1));
+}
+
+static void bind_tiled(const Convolution *c) {
+    Patches patches = {.channels = (int)c->input.tensor.dims[1]};
+    for (int i = 0; i < 2; i++) {
+        const WindowAxis *axis = &c->axes[i];
+        patches.input[i] = (int)axis->input;
+        patches.output[i] = (int)axis->output;
+        patches.kernel[i] = (int)axis->kernel;
+        patches.stride[i] = (int)axis->stride;
+        patches.dilation[i] = (int)axis->dilation;
+        patches.pad[i] = (int)axis->pad_before;
+    }
+    Product product = as_product(c, c->order);
+    cuda_bind_tiles(c->binder, &product, &patches);
+}
+
+// ---- On cuDNN ----
+
+// cuDNN pads both ends alike. Whether that gives the same sizes.
+static bool pads_evenly(const Convolution *c, const WindowAxis *axis) {
+    int64_t larger = c->is_transposed ? axis->output : axis->input,
+            smaller = c->is_transposed ? axis->input : axis->output;
+    int64_t room = larger + 2 * axis->pad_before - (axis->kernel - 1) * axis->dilation - 1;
+    return axis->pad_before >= 0 && room >= 0 && room / axis->stride + 1 == smaller;
+}
+
+static void pad_unevenly(Convolution *c) {
+    Tensor shape = c->input.tensor;
+    int64_t before[MAX_RANK] = {0};
+    for (int i = 0; i < c->rank - 2; i++) {
+        WindowAxis *axis = &c->axes[i];
+        if (pads_evenly(c, axis)) continue;
+        before[2 + i] = axis->pad_before;
+        shape.dims[2 + i] = axis->input += axis->pad_before + axis->pad_after;
+        axis->pad_before = axis->pad_after = 0;
+    }
+    if (tensor_same_dims(&shape, &c->input.tensor)) return;
+    Operand padded = cuda_temporary(c->binder, c->type, &shape, c->order);
+    cuda_bind_padding(c->binder, PAD_CONSTANT, &c->input, before, &(Operand){0}, &padded);
+    c->input = padded;
+}
+
+static Operand for_library(const Convolution *c, const Operand *operand, const int *order) {
+    Operand arranged = cuda_arrange(c->binder, operand, c->type, order);
+    return cuda_settle(c->binder, &arranged);
+}
+
+static Status bind_on_library(Convolution *c, bool *done, Error *error) {
+    const CudaBackend *backend = binder_cuda(c->binder);
+    if (!c->is_transposed) pad_unevenly(c);
+    DnnProblem problem = {.type = c->type,
+                          .tf32 = c->type == SARD_FLOAT32 && backend->options.tf32,
+                          .is_transposed = c->is_transposed,
+                          .rank = c->rank};
+    for (int i = 0; i < c->rank; i++) {
+        problem.input[i] = c->input.tensor.dims[i];
+        problem.weights[i] = c->weights.tensor.dims[i];
+        problem.output[i] = c->output.tensor.dims[i];
+        if (i < 2) continue;
+        if (!pads_evenly(c, &c->axes[i - 2])) return SARD_OK;
+        problem.pads[i - 2] = c->axes[i - 2].pad_before;
+        problem.strides[i - 2] = c->axes[i - 2].stride;
+        problem.dilations[i - 2] = c->axes[i - 2].dilation;
+    }
+    Ending left = c->ending;
+    DnnProblem fused = problem;
+    // Where a further pass is needed anyway, it may as well do the whole ending.
+    if (!c->is_transposed && c->output.tensor.type == c->type &&
+        (left.activation.function == FUNCTION_IDENTITY ||
+         left.activation.function == FUNCTION_RELU)) {
+        fused.has_bias = is_present(&left.bias);
+        fused.has_residual = is_present(&left.residual);
+        fused.has_relu = left.activation.function == FUNCTION_RELU;
+    }
+    const DnnPlan *plan;
+    TRY(dnn_plan(backend, &fused, &plan, error));
+    if (!plan->is_supported) TRY(dnn_plan(backend, &problem, &plan, error));
+    if (!plan->is_supported) return SARD_OK;
+
+    Operand operands[CALL_POINTERS] = {for_library(c, &c->input, c->order),
+                                       for_library(c, &c->weights, c->order),
+                                       [CALL_OUTPUT] = c->output};
+    if (plan->problem.has_bias)
+        operands[CALL_BIAS] = for_library(c, &left.bias, NULL), left.bias = (Operand){0};
+    if (plan->problem.has_residual)
+        operands[CALL_RESIDUAL] = for_library(c, &left.residual, c->order),
+        left.residual = (Operand){0};
+    if (plan->problem.has_relu) left.activation.function = FUNCTION_IDENTITY;
+    if (c->output.tensor.type != c->type)
+        operands[CALL_OUTPUT] = cuda_temporary(c->binder, c->type, &c->output.tensor, c->order);
+    if (plan->workspace_size)
+        operands[CALL_WORKSPACE] =
+            binder_temporary(c->binder, SARD_UINT8, 1, &plan->workspace_size);
+    cuda_call_library(c->binder, "cuDNN", (LibraryCall){dnn_enqueue, .plan = plan}, operands);
+    binder_count_operations(c->binder, operation_count(c));
+    bind_image_ending(c->binder, &operands[CALL_OUTPUT], left, &c->output);
+    *done = true;
+    return SARD_OK;
+}
+
+// ---- Choosing ----
+
+// Neither the tiled kernel nor cuDNN takes a single spatial axis.
+static void add_height(Convolution *c) {
+    Operand *images[] = {&c->input, &c->weights, &c->output, &c->ending.residual};
+    for (size_t i = 0; i < COUNT_OF(images); i++)
+        operand_insert_axis(images[i], 2, 1, images[i]->tensor.strides[0]);
+    c->axes[1] = c->axes[0];
+    c->axes[0] = (WindowAxis){1, 1, 1, 1, 1, 0, 0};
+    channels_last(++c->rank, c->order);
+}
+
+// Tensor cores need a multiple of LANES channels. The weights were padded when they were packed.
+static void pad_channels(Convolution *c) {
+    Tensor shape = c->input.tensor, *weights = &c->weights.tensor;
+    shape.dims[1] = weights->dims[1] = round_up(shape.dims[1], LANES);
+    weights->count = count_from(weights, 0);
+    Operand source = c->input,
+            target = c->input = cuda_temporary(c->binder, c->type, &shape, c->order);
+    operand_move_axis_last(&source, 1);
+    operand_move_axis_last(&target, 1);
+    cuda_bind_padded_copy(c->binder, &source, &target);
+}
+
+static Status bind_sliding(Convolution *c, bool has_padded_weights, Error *error) {
+    if (c->rank == 3) add_height(c);
+    bool done = false;
+    if (c->type != SARD_FLOAT64 && c->rank <= DNN_RANK && c->input.tensor.count > 0) {
+        if (has_padded_weights) pad_channels(c);
+        done = suits_tiles(c, error);
+        if (done) c->input = cuda_arrange(c->binder, &c->input, c->type, c->order);
+        if (done) bind_tiled(c);
+        else TRY(bind_on_library(c, &done, error));
+    }
+    return done ? SARD_OK : bind_plainly(c, &(Operand){0}, &(Operand){0}, error);
+}
+
+static bool has_padded_channels(const Node *node) {
+    const Value *weights = node->inputs[CONV_WEIGHTS];
+    return weights->packed && !dim_is(weights->shape.dims[1], weights->packed->tensor.dims[1]);
+}
+
+static Status bind_conv(const BindCall *call, Error *error) {
+    const Conv *conv = call->attributes;
+    Convolution c = start_convolution(call, conv->group);
+    window_resolve(&conv->window, &c.input.tensor, &c.weights.tensor, c.axes);
+    Tensor shape = c.input.tensor;
+    shape.dims[1] = c.weights.tensor.dims[0];
+    for (int i = 2; i < c.rank; i++) shape.dims[i] = c.axes[i - 2].output;
+    Ending ending = {1, binder_arrange(c.binder, &call->inputs[CONV_BIAS], NULL),
+                     call->inputs[CONV_RESIDUAL], conv->activation};
+    bool is_fused = tensor_same_dims(&shape, &c.output.tensor); // Or else the residual is larger.
+    if (is_fused) {
+        c.ending = ending;
+        c.ending.residual = operand_broadcast(&ending.residual, c.rank, shape.dims);
+    } else {
+        binder_allocate(c.binder, &call->outputs[0], NULL);
+        c.output = cuda_temporary(c.binder, c.output.tensor.type, &shape, c.order);
+        c.ending.bias = ending.bias;
+        ending.bias = (Operand){0};
+    }
+    Operand sum = c.output;
+    if (tiles_the_image(conv, &call->node->inputs[CONV_WEIGHTS]->shape))
+        TRY(bind_as_product(&c, error));
+    else TRY(bind_sliding(&c, has_padded_channels(call->node), error));
+    if (!is_fused) cuda_bind_ending(c.binder, &sum, &ending, &call->outputs[0]);
+    return SARD_OK;
+}
+
+static Status bind_conv_transpose(const BindCall *call, Error *error) {
+    const ConvTranspose *conv = call->attributes;
+    Convolution c = start_convolution(call, conv->group);
+    conv_transpose_resolve(conv, &c.input.tensor, &c.weights.tensor, c.axes);
+    c.is_transposed = true;
+    c.ending.bias = call->inputs[CONV_BIAS];
+    return bind_sliding(&c, false, error);
+}
+
+static Status bind_integer_conv(const BindCall *call, Error *error) {
+    const Conv *conv = call->attributes;
+    Convolution c = start_convolution(call, conv->group);
+    window_resolve(&conv->window, &c.input.tensor, &c.weights.tensor, c.axes);
+    return bind_plainly(&c, &call->inputs[INTEGER_INPUT_ZERO], &call->inputs[INTEGER_WEIGHTS_ZERO],
+                        error);
+}
+
+static Status pack_conv(CudaBackend *backend, Graph *graph, Node *node, Error *error) {
+    const Shape *weights = &node->inputs[CONV_WEIGHTS]->shape;
+    const Conv *conv = node_is(node, "Conv") ? node->attributes : NULL;
+    int order[MAX_RANK];
+    channels_last(weights->rank, order);
+    WeightForm form = {product_type(backend, weights->type), order, 0};
+    if (conv && conv->group == 1 && node->inputs[CONV_WEIGHTS]->constant && weights->rank >= 3 &&
+        has_few_channels(weights->dims[1].number)) {
+        if (tiles_the_image(conv, weights)) form.order = NULL;
+        else if (type_is_16_bit(form.type)) form.pitch = round_up(weights->dims[1].number, LANES);
+    }
+    TRY(weights_pack(backend, graph, node, CONV_WEIGHTS, form, error));
+    return weights_pack(backend, graph, node, CONV_BIAS,
+                        (WeightForm){.type = node->outputs[0]->shape.type}, error);
+}
+
+static bool is_unfused(const Node *node) { return !node->inputs[INTEGER_SCALE]; }
+
+const GpuOperator gpu_convolution_operators[] = {
+    {BINDS(bind_conv), .name = "Conv", .types = TYPES_PRODUCT, .pack = pack_conv},
+    {BINDS(bind_conv_transpose), .name = "ConvTranspose", .types = TYPES_PRODUCT,
+     .pack = pack_conv},
+    {BINDS(bind_integer_conv), .name = "ConvInteger", .accepts = is_unfused},
+    {.name = NULL},
+};

@@ -1,0 +1,45 @@
+// Products of matrices, on whichever kernel suits their size.
+#pragma once
+
+#include "cuda/ops/operands.h"
+
+// input [rows, depth] times weights [depth, columns]. The bias is a vector, and the residual, like
+// the output, is [rows, columns] with dense rows.
+typedef struct {
+    Operand input, weights, output;
+    Ending ending;
+} Product;
+
+// The factors are converted to that type.
+Status cuda_bind_product(Binder *binder, const Product *product, ElementType type, Error *error);
+
+// The same for factors [batch..., rows, depth] and [batch..., depth, columns] with the output's
+// batch, and any ending. The output is dense.
+Status cuda_bind_batched_product(Binder *binder, const Product *product, ElementType type,
+                                 Error *error);
+
+// For integers too: the product of the factors less their zero points, which have their dimensions
+// or are absent. The operands are a, b, a's zeros, b's zeros and the dense output.
+void cuda_bind_plain_product(Binder *binder, Operand operands[5]);
+
+// Fills in the ending for a kernel that fuses it, and gives the type that names it on the device.
+Label cuda_finish_type(const Product *product);
+void cuda_link_epilogue(Binder *binder, Epilogue *epilogue, const Product *product);
+
+// For the kernels that have a warp for each column, and a few rows.
+enum { FEW_ROWS = 4 };
+Geometry cuda_warp_per_column(int64_t columns);
+
+// ---- library_product.c ----
+
+// Both factors have one type. Leaves *done false if the library cannot do it.
+Status cuda_bind_library_product(Binder *binder, const Product *product, bool *done, Error *error);
+
+// ---- tiles.c ----
+
+// Whether Sard's tiled kernel can do a product of that size, and beats the libraries at it.
+bool cuda_prefers_tiles(Binder *binder, ElementType type, int64_t rows, int64_t columns,
+                        int64_t depth);
+
+// With patches, the input is a dense channels-last image.
+void cuda_bind_tiles(Binder *binder, const Product *product, const Patches *patches);

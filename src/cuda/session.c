@@ -1,0 +1,88 @@
+// A context's streams and parameter blocks.
+#include "cuda/backend.h"
+#include "cuda/dnn.h"
+
+#include <string.h>
+
+Status session_open(const Backend *backend, void **state, Error *error) {
+    const CudaBackend *cuda = cuda_backend(backend);
+    Session *session = memory_allocate_zeroed(sizeof(Session));
+    session->backend = cuda;
+    session->signature.arena = session->parameters.arena = &session->arena;
+    int result = 0;
+    if (cuda->gpu->context) {
+        gpu_enter(cuda->gpu);
+        result = driver.create_stream(&session->own_stream, 0);
+        if (!result)
+            result = driver.create_stream(&session->capture_stream, CU_STREAM_NON_BLOCKING);
+        if (!result) result = driver.allocate_pinned((void **)&session->fault, sizeof(Fault));
+        if (!result) *session->fault = (Fault){0};
+        gpu_leave(cuda->gpu);
+    }
+    session->stream = cuda->options.stream ? cuda->options.stream : session->own_stream;
+    if (result) session_close(session);
+    else *state = session;
+    return cuda_check(result, "creating a stream", error);
+}
+
+void session_close(void *state) {
+    Session *session = state;
+    const Gpu *gpu = session->backend->gpu;
+    gpu_enter(gpu);
+    session_drop_graphs(session);
+    block_free(session, &session->single);
+    dnn_close(session);
+    if (session->fault) driver.free_pinned(session->fault);
+    if (session->own_stream) driver.destroy_stream(session->own_stream);
+    if (session->capture_stream) driver.destroy_stream(session->capture_stream);
+    gpu_leave(gpu);
+    arena_free(&session->arena);
+    memory_free(session);
+}
+
+// The driver passes ordinary memory through pinned buffers of its own.
+Status session_upload(void *state, const void *source, void *target, size_t size, Error *error) {
+    const Session *session = state;
+    const Gpu *gpu = session->backend->gpu;
+    if (!gpu->context || size == 0) return gpu_copy(&gpu->device, source, target, size, error);
+    gpu_enter(gpu);
+    int result = driver.copy(target, source, size, session->stream);
+    gpu_leave(gpu);
+    return cuda_check(result, "copying", error);
+}
+
+Status session_wait(void *state, Error *error) {
+    const Session *session = state;
+    const Gpu *gpu = session->backend->gpu;
+    if (!gpu->context) return SARD_OK;
+    gpu_enter(gpu);
+    int result = driver.synchronize(session->stream);
+    gpu_leave(gpu);
+    return cuda_check(result, "computing", error);
+}
+
+void block_free(Session *session, ParameterBlock *block) {
+    gpu_free(&session->backend->gpu->device, block->address);
+    memory_free(block->mirror);
+    *block = (ParameterBlock){0};
+}
+
+void block_reserve(Session *session, ParameterBlock *block, size_t size) {
+    enum { SPARE_ROOM = 4096 };
+    if (size <= block->capacity) return;
+    block_free(session, block);
+    size_t capacity = 2 * size + SPARE_ROOM;
+    block->mirror = memory_allocate(capacity);
+    block->address = gpu_allocate(&session->backend->gpu->device, capacity);
+    block->capacity = capacity;
+}
+
+Status block_send(Session *session, ParameterBlock *block, const Text *parameters, Error *error) {
+    size_t size = parameters->length;
+    if (size == 0 || (size == block->size && memcmp(block->mirror, parameters->bytes, size) == 0))
+        return SARD_OK;
+    memcpy(block->mirror, parameters->bytes, size);
+    Status status = session_upload(session, block->mirror, block->address, size, error);
+    block->size = status ? 0 : size;
+    return status;
+}

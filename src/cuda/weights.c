@@ -1,0 +1,165 @@
+// Moves constants to the GPU, converted and rearranged on the way by all cores.
+#include "base/pool.h"
+#include "cuda/operators.h"
+
+#include <string.h>
+
+enum { TILE = 64, SMALL_CONSTANT = 64 };
+
+static const uint32_t float_infinity = 0x7F800000, half_overflow = 0x477FF000,
+                      half_normal = 0x38800000;
+
+// Both round to nearest even. elements_convert does the same, but goes through doubles.
+static uint16_t to_half(uint32_t bits) {
+    uint32_t sign = bits >> 16 & 0x8000, magnitude = bits & INT32_MAX;
+    if (magnitude >= half_overflow)
+        return (uint16_t)(sign | (magnitude > float_infinity ? 0x7E00 : 0x7C00));
+    if (magnitude >= half_normal)
+        return (uint16_t)(sign | (magnitude - 0x38000000 + 0xFFF + (magnitude >> 13 & 1)) >> 13);
+    float aligned; // Adding a half leaves the subnormal's bits at the bottom of the mantissa.
+    memcpy(&aligned, &magnitude, sizeof aligned);
+    aligned += 0.5f;
+    memcpy(&magnitude, &aligned, sizeof aligned);
+    return (uint16_t)(sign | (magnitude & 0x7FF));
+}
+
+static uint16_t to_bfloat(uint32_t bits) {
+    if ((bits & INT32_MAX) > float_infinity) return 0x7FC0;
+    return (uint16_t)((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+}
+
+// Returns whether a finite number became infinite.
+static bool narrow_row(const char *source, int64_t stride, ElementType type, uint16_t *target,
+                       int64_t count) {
+    uint16_t infinity = type == SARD_FLOAT16 ? 0x7C00 : 0x7F80;
+    bool overflows = false;
+    for (int64_t i = 0; i < count; i++) {
+        uint32_t bits;
+        memcpy(&bits, source + i * stride * (int64_t)sizeof bits, sizeof bits);
+        target[i] = type == SARD_FLOAT16 ? to_half(bits) : to_bfloat(bits);
+        overflows |= (target[i] & INT16_MAX) == infinity && (bits & INT32_MAX) != float_infinity;
+    }
+    return overflows;
+}
+
+// Both tensors have the target's order of axes. A task takes TILE rows, a square at a time.
+typedef struct {
+    Tensor source, target;
+    _Atomic bool *overflows;
+} Packing;
+
+static void pack_rows(const void *argument, int64_t index, int thread) {
+    (void)thread;
+    const Packing *packing = argument;
+    const Tensor *source = &packing->source, *target = &packing->target;
+    int last = source->rank - 1;
+    int64_t width = source->dims[last], stride = source->strides[last], starts[TILE];
+    int64_t rows = minimum(TILE, source->count / width - index * TILE);
+    size_t from_size = element_size(source->type), to_size = element_size(target->type);
+    for (int64_t row = 0; row < rows; row++)
+        starts[row] = tensor_offset(source, (index * TILE + row) * width);
+    for (int64_t first = 0; first < width; first += TILE)
+        for (int64_t row = 0; row < rows; row++) {
+            const char *from =
+                (const char *)source->data + (size_t)(starts[row] + first * stride) * from_size;
+            void *to = (char *)target->data +
+                       (size_t)((index * TILE + row) * target->dims[last] + first) * to_size;
+            int64_t count = minimum(TILE, width - first);
+            if (source->type == target->type) elements_copy(from, stride, to, 1, count, to_size);
+            else if (narrow_row(from, stride, target->type, to, count)) *packing->overflows = true;
+        }
+}
+
+// Returns the constant in that form, with its elements on the host.
+static Tensor rearrange(const Tensor *constant, WeightForm form, Arena *scratch) {
+    Tensor packed = *constant;
+    int last = packed.rank - 1;
+    if (form.pitch) packed.dims[form.order[last]] = form.pitch;
+    packed = tensor_dense(form.type, packed.rank, packed.dims, constant->data);
+    tensor_set_order(&packed, form.order);
+    if (packed.type == constant->type && packed.count == constant->count &&
+        tensor_is_dense(&packed))
+        return packed;
+
+    packed.data = arena_reserve(scratch, (size_t)packed.count, element_size(packed.type));
+    if (packed.count > constant->count) memset(packed.data, 0, tensor_bytes(&packed));
+    _Atomic bool overflows = false;
+    Packing packing = {*constant, packed, &overflows};
+    if (form.order) tensor_permute(&packing.source, form.order);
+    if (form.order) tensor_permute(&packing.target, form.order);
+    int64_t tasks = divide_up(constant->count / packing.source.dims[last], TILE);
+    pool_run((int)minimum(processor_count(), MAX_THREADS), tasks, pack_rows, &packing);
+    if (!overflows) return packed;
+    form.type = constant->type;
+    return rearrange(constant, form, scratch);
+}
+
+static Status upload(CudaBackend *backend, Value *value, const Tensor *tensor, Error *error) {
+    size_t size = tensor_bytes(tensor), limit = backend->options.memory_limit;
+    backend->weight_bytes += size;
+    if (limit && backend->weight_bytes > limit)
+        return error_set(error, SARD_NO_MEMORY,
+                         "the weights need more GPU memory than gpu_mem_limit, which is %zu bytes",
+                         limit);
+    const Device *device = backend->base.device;
+    value->packed = datum_like(NULL, tensor, device);
+    Tensor *packed = &value->packed->tensor;
+    memcpy(packed->strides, tensor->strides, sizeof packed->strides);
+    return device->copy(device, tensor->data, packed->data, size, error);
+}
+
+Status weights_pack(CudaBackend *backend, Graph *graph, Node *node, int index, WeightForm form,
+                    Error *error) {
+    Value *constant = node->inputs[index];
+    if (!constant || !constant->constant || constant->shape.rank == 0 ||
+        constant->constant->tensor.count == 0)
+        return SARD_OK;
+    if (constant->shape.type != SARD_FLOAT32) form.type = constant->shape.type;
+    Arena *scratch = arena_child(graph->arena);
+    Tensor tensor = rearrange(&constant->constant->tensor, form, scratch);
+    Value *packed = graph_add_value(graph, constant->name);
+    packed->shape = constant->shape;
+    packed->shape.type = tensor.type;
+    packed->shape.data = NULL;
+    Status status = upload(backend, packed, &tensor, error);
+    arena_free(scratch);
+    // Nodes that use the weights in the same way, as the steps of an unrolled loop do, share them.
+    for (Use *use = constant->uses, *next; use; use = next) {
+        next = use->next;
+        const Node *user = use->node;
+        if (user == node ? use->index == index
+                         : form.order && use->index == index && user->kernel == node->kernel &&
+                               attributes_equal(node->entry, user->attributes, node->attributes))
+            node_set_input(use->node, index, packed);
+    }
+    value_drop_if_unused(constant);
+    return status;
+}
+
+static bool is_read_on_device(const Use *use) {
+    return gpu_operator(use->node) && !node_input_decides(use->node, use->index);
+}
+
+static Status upload_plain(CudaBackend *backend, Value *value, Error *error) {
+    TRY(upload(backend, value, &value->constant->tensor, error));
+    if (value->constant->tensor.count <= SMALL_CONSTANT) return SARD_OK;
+    for (const Use *use = value->uses; use; use = use->next)
+        if (!is_read_on_device(use)) return SARD_OK;
+    datum_release(value->constant);
+    value->constant = NULL;
+    value->shape.data = NULL;
+    return SARD_OK;
+}
+
+Status weights_upload_rest(CudaBackend *backend, Graph *graph, Error *error) {
+    for (Node *node = graph->first; node; node = node->next)
+        for (int i = 0; i < node->input_count; i++) {
+            Value *value = node->inputs[i];
+            if (!value || !value->constant || value->packed || value->constant->tensor.count <= 1)
+                continue;
+            bool is_viewed = node->entry->view && i == 0 && cuda_type_name(value->shape.type);
+            if (is_viewed || is_read_on_device(&node->uses[i]))
+                TRY(upload_plain(backend, value, error));
+        }
+    return SARD_OK;
+}

@@ -1,0 +1,191 @@
+"""Models that reach each of the GPU's kernels, at sizes with ragged edges."""
+
+from typing import NamedTuple
+
+import numpy as np
+from support.graphs import build, build_op, f32, i64, noise, op
+
+HALF = {"precision": "fp16"}
+BFLOAT = {"precision": "bf16"}
+LIBRARIES = {"cuda_libraries_only": 1}
+MICROSOFT = {"domain": "com.microsoft"}
+
+
+class Case(NamedTuple):
+    model: object
+    feeds: dict
+    options: dict
+    kernel: str  # One that must be among its steps.
+
+    @property
+    def tolerance(self):
+        """As a share of the largest value."""
+        exact = 2e-3 if self.options.get("tf32") else 1e-4
+        return {"fp16": 4e-3, "bf16": 3e-2}.get(self.options.get("precision"), exact)
+
+
+CASES = {}
+
+
+def add(name, kernel, made, options=None):
+    CASES[name] = Case(*made, options or {}, kernel)
+
+
+def integers(low, high, *shape, dtype=np.int64):
+    return np.random.default_rng(shape).integers(low, high, shape).astype(dtype)
+
+
+def dense_layers(rows, depth, columns, activation):
+    """The first product has a bias and an activation, and the second a residual."""
+    nodes = [
+        op("MatMul", "x w", "p"),
+        op("Add", "p b", "q"),
+        op(activation, "q", "h"),
+        op("MatMul", "h v", "r"),
+        op("Add", "r h", "s"),
+        op("MatMul", "s u", "y"),
+    ]
+    constants = {
+        "w": noise(depth, columns) / depth**0.5,
+        "b": noise(columns),
+        "v": noise(columns, columns, seed=1) / columns**0.5,
+        "u": noise(columns, 24, seed=2),
+    }
+    feeds = {"x": noise(*rows, depth)}
+    return build(nodes, feeds, ["y"], constants), feeds
+
+
+for label, options in {"fp32": {}, "fp16": HALF, "bf16": BFLOAT}.items():
+    for rows in (1, 2, 3):
+        made = dense_layers((rows,), 3336, 200, "Gelu")
+        add(f"{rows} rows {label}", "few_rows_product", made, options)
+    for activation in ("Relu", "Gelu"):
+        made = dense_layers((3, 50), 136, 264, activation)
+        add(f"library {activation} {label}", "cuBLASLt", made, options | LIBRARIES)
+    add(f"odd sizes {label}", "cuBLASLt", dense_layers((300,), 37, 301, "Tanh"), options)
+    made = build_op("MatMul", [noise(2, 1, 33, 40), noise(3, 40, 17)])
+    add(f"broadcast batches {label}", "cuBLASLt", made, options)
+for sizes in [(5, 8, 8), (70, 2056, 72), (128, 768, 768), (197, 200, 1032), (9000, 64, 136)]:
+    made = dense_layers(sizes[:1], *sizes[1:], "Gelu")
+    add(f"tiles {sizes}", "tiled_product", made, HALF)
+add("tiles bf16", "tiled_product", dense_layers((100,), 520, 136, "Sigmoid"), BFLOAT)
+add("timed product", "cuBLASLt", dense_layers((2048,), 1024, 1024, "Relu"), {"tf32": 1})
+made = build_op("MatMul", [integers(-9, 9, 2, 70, 45), integers(-9, 9, 45, 33)])
+add("integer product", "plain_product", made)
+
+
+def residual_block(image, channels, activation="Relu", group=1, **window):
+    kernel = window.pop("kernel")
+    ones = [1] * len(kernel)
+    nodes = [
+        op("Conv", "x w b", "c", group=group, **window),
+        op(activation, "c", "h"),
+        op("Conv", "h v b", "d", kernel_shape=[3] * len(kernel), pads=2 * ones),
+        op("Add", "d h", "s"),
+        op("Relu", "s", "t"),
+        op("Conv", "t u", "y"),
+    ]
+    first = noise(channels, image[1] // group, *kernel)
+    second = noise(channels, channels, *[3] * len(kernel), seed=1)
+    constants = {
+        "w": first / first[0].size ** 0.5,
+        "b": noise(channels),
+        "v": second / second[0].size ** 0.5,
+        "u": noise(10, channels, *ones, seed=2),
+    }
+    feeds = {"x": noise(*image)}
+    return build(nodes, feeds, ["y"], constants), feeds
+
+
+BLOCKS = {
+    "stem": residual_block((2, 3, 46, 38), 64, kernel=(7, 7), strides=[2, 2], pads=[3] * 4),
+    "odd stem": residual_block((2, 3, 45, 37), 16, kernel=(3, 3), strides=[2, 2], pads=[1] * 4),
+    "deep": residual_block((1, 256, 7, 7), 264, kernel=(3, 3), pads=[1] * 4),
+    "uneven": residual_block(
+        (2, 16, 20, 22), 24, "HardSwish", kernel=(3, 3), strides=[2, 2], auto_pad="SAME_UPPER"
+    ),
+    "dilated": residual_block((1, 12, 19, 17), 20, kernel=(3, 2), dilations=[2, 3]),
+    "depthwise": residual_block((2, 32, 14, 14), 32, group=32, kernel=(3, 3), pads=[1] * 4),
+    "grouped": residual_block((2, 32, 9, 9), 48, group=2, kernel=(3, 3)),
+    "patches": residual_block((2, 3, 32, 35), 40, kernel=(8, 8), strides=[8, 8]),
+    "wide patches": residual_block((2, 16, 12, 12), 40, kernel=(2, 2), strides=[2, 2]),
+    "skipping": residual_block((2, 16, 13, 13), 32, kernel=(1, 1), strides=[2, 2]),
+    "line": residual_block((2, 80, 100), 48, "Gelu", kernel=(3,), strides=[2], pads=[1, 1]),
+}
+for name, made in BLOCKS.items():
+    add(f"{name} convolution fp32", "cuDNN", made)
+    add(f"{name} convolution fp16", "tiled_product", made, HALF)
+    add(f"{name} convolution library", "cuDNN", made, HALF | LIBRARIES)
+add("volume convolution", "cuDNN", residual_block((1, 4, 6, 7, 8), 8, kernel=(2, 3, 3)), HALF)
+add("tf32 convolution", "cuDNN", BLOCKS["deep"], {"tf32": 1})
+for label, options in {"fp32": {}, "fp16": HALF}.items():
+    inputs = [noise(2, 16, 9, 7), noise(16, 8, 4, 4), noise(8)]
+    made = build_op("ConvTranspose", inputs, constant=(1, 2), strides=[2, 2], pads=[1] * 4)
+    add(f"transposed convolution {label}", "cuDNN", made, options)
+
+
+def attention(queries, keys, depth, heads=(4, 4), masked=False, **attributes):
+    inputs = [noise(2, heads[0], queries, depth)]
+    inputs += [noise(2, heads[1], keys, depth, seed=seed) for seed in (1, 2)]
+    if masked:  # The second sequence has no key at all, which no precision may turn into NaN.
+        hidden = np.arange(keys) >= i64([keys - 3, 0]).reshape(2, 1, 1, 1)
+        inputs.append(np.where(hidden, np.finfo(np.float32).min, f32(0)))
+    return build_op("Attention", inputs, **attributes)
+
+
+ATTENTIONS = {
+    "masked": attention(128, 128, 64, masked=True),
+    "ragged": attention(197, 197, 64, heads=(12, 12)),
+    "causal": attention(150, 150, 40, heads=(6, 2), is_causal=1),
+    "capped": attention(20, 75, 128, masked=True, softcap=2.0),
+}
+for name, made in ATTENTIONS.items():
+    add(f"{name} attention fp32", "plain_attention", made)
+    add(f"{name} attention fp16", "tiled_attention", made, HALF)
+add("attention bf16", "tiled_attention", ATTENTIONS["masked"], BFLOAT)
+add("decoding attention", "plain_attention", attention(1, 777, 64, (6, 2), masked=True), HALF)
+add("deep attention", "plain_attention", attention(9, 33, 515))
+
+for width in (1, 7, 768, 1030, 8200, 50257):
+    inputs = [noise(5, width) + 3, noise(width, seed=1), noise(width, seed=2)]
+    add(f"normalisation {width}", "normalize", build_op("LayerNormalization", inputs, 3))
+    add(f"softmax {width}", "softmax", build_op("Softmax", [4 * noise(5, width)]))
+add("many rows", "normalize", build_op("RMSNormalization", [noise(40000, 24), noise(24)]))
+add("softmax across", "softmax", build_op("LogSoftmax", [noise(3, 70, 9)], axis=1))
+inputs = [noise(2, 12, 30, 31), noise(12), noise(12, seed=1)]
+add("groups", "normalize", build_op("GroupNormalization", inputs, num_groups=3))
+
+for axes in ([0], [1], [2], [0, 2], [0, 1, 2]):
+    for name in ("ReduceSum", "ReduceLogSumExp"):
+        made = build_op(name, [noise(70, 130, 45) + 1, i64(axes)], constant=(1,), keepdims=0)
+        add(f"{name} {axes}", "reduce", made)
+add("long ArgMax", "reduce", build_op("ArgMax", [integers(0, 999, 2, 100000)], axis=1))
+add("CumSum", "accumulate", build_op("CumSum", [noise(3, 333, 5), i64(1)], reverse=1, exclusive=1))
+for wanted in (1, 5, 700, 3000):
+    made = build_op("TopK", [integers(0, 999, 3, 3000), i64([wanted])], 2)
+    add(f"top {wanted}", "top_elements", made)
+
+add("transpose", "pointwise", build_op("Transpose", [noise(3, 67, 130)], perm=[0, 2, 1]))
+add("broadcast", "pointwise", build_op("Sub", [noise(300, 1, 1001), noise(1, 33, 1)]))
+add("concat", "copy_pair", build_op("Concat", [noise(3, n, 9) for n in (5, 0, 64)], axis=1))
+add("gather", "gather", build_op("Gather", [noise(50, 33, 9), integers(-33, 33, 4, 70)], axis=1))
+inputs = [integers(0, 9, 5, 7, dtype=np.int8), integers(0, 5, 900, 7)]
+made = build_op("ScatterElements", [*inputs, integers(0, 2, 900, 7, dtype=np.int8)], reduction="add")
+add("contended scatter", "scatter", made)
+made = build_op("MaxPool", [noise(2, 19, 23, 21)], 2, kernel_shape=[3, 3], pads=[1] * 4)
+add("pool", "pool", made)
+made = build_op("Resize", [noise(2, 5, 33, 21), None, f32([1, 1, 2.5, 0.6])], mode="cubic")
+add("resize", "resample", made)
+add("dynamic quantisation", "reduce", build_op("DynamicQuantizeLinear", [noise(300, 500)], 3))
+
+for bits in (2, 4, 8):
+    for rows, kernel in ((1, "packed_product"), (3, "packed_product"), (40, "unpack_weights")):
+        inputs = [
+            noise(rows, 1400),
+            integers(0, 256, 50, 44, 4 * bits, dtype=np.uint8),
+            noise(50, 44),
+            integers(0, 256, 50, 44 * bits // 8, dtype=np.uint8) if rows > 1 else None,
+        ]
+        sizes = {"K": 1400, "N": 50, "bits": bits, "block_size": 32}
+        made = build_op("MatMulNBits", inputs, constant=(1, 2, 3), **sizes, **MICROSOFT)
+        add(f"{bits} bits {rows} rows", kernel, made, HALF if bits == 4 else {})
