@@ -15,6 +15,7 @@ CTEST := ctest --output-on-failure --no-tests=error --parallel $(shell getconf _
 C_FILES = $(wildcard $(shell git ls-files -co --exclude-standard '*.c' '*.h'))
 
 .PHONY: build demo test test-c test-sanitized test-python test-models bench lint format clean \
+	test-gpu bench-gpu gpu-build \
 	test-fuzz fuzz test-install test-clients dotnet test-dotnet bench-dotnet operators \
 	lint-format lint-python lint-c developer-build
 
@@ -79,6 +80,24 @@ $(DOTNET)/models: tests/dotnet/write_models.py $(VENV)/.has-test
 
 bench: developer-build $(VENV)/.has-bench ## Sard beside its peers; ARGS=--help for the choices
 	$(PYTHON) -m bench $(ARGS)
+
+test-gpu: gpu-build ## The tests that need an NVIDIA GPU
+	$(GPU_PYTHON) -c 'import sys; sys.path.append("tests"); from support import gpu; gpu.require()'
+	$(GPU_PYTHON) -m pytest tests/cuda --numprocesses auto --maxprocesses 12 $(ARGS)
+
+bench-gpu: gpu-build ## Sard beside PyTorch on an NVIDIA GPU; ARGS names the models
+	$(GPU_PYTHON) -m bench.gpu $(ARGS)
+
+# A GPU machine often comes with PyTorch and the rest, and without a network. Then its Python serves.
+GPU_READY = $(shell python3 -c 'import importlib.util as u, sys; all(map(u.find_spec, \
+	["onnxscript", "torchvision", "transformers", "xdist"])) and print(sys.executable)')
+GPU_EXECUTABLE = $(or $(GPU_READY),$(BIN)/python)
+GPU_PYTHON = PYTHONPATH=$(abspath $(BUILD))/python $(GPU_EXECUTABLE)
+
+gpu-build:
+	@$(if $(GPU_READY),,$(MAKE) $(VENV)/.has-gpu)
+	@scripts/install-system compiler cmake
+	@scripts/build $(BUILD) -DSARD_PYTHON=ON -DPython_EXECUTABLE=$(GPU_EXECUTABLE)
 
 lint: lint-format lint-python lint-c ## Check format, lint and types
 

@@ -31,7 +31,7 @@ static inline void cuda_count(const CudaBackend *backend, Counter counter) {
 
 // The arguments of a segment's kernels on the device, and a copy of what it holds.
 typedef struct {
-    char *address, *mirror;
+    char *address, *mirror; // The copy is in pinned memory.
     size_t capacity, size;
 } ParameterBlock;
 
@@ -65,6 +65,6 @@ Status session_run_step(const void *arguments, const StepContext *context, Error
 void session_drop_graphs(Session *session);
 
 // Makes room, which may move the block, and then sends whatever differs from what it holds.
-void block_reserve(Session *session, ParameterBlock *block, size_t size);
+Status block_reserve(Session *session, ParameterBlock *block, size_t size, Error *error);
 Status block_send(Session *session, ParameterBlock *block, const Text *parameters, Error *error);
 void block_free(Session *session, ParameterBlock *block);

@@ -92,6 +92,10 @@ static Status load_function(const Launch *launch, const void *binary, DeviceFunc
         result = driver.set_function_attribute(*function,
                                                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                                (int)launch->geometry.shared_bytes);
+    // Kernels can share a multiprocessor, and so overlap, only if they divide its cache alike.
+    if (!result)
+        result = driver.set_function_attribute(
+            *function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 100);
     return cuda_check(result, "loading a kernel", error);
 }
 

@@ -14,7 +14,7 @@ typedef struct CUgraphExec_st *ExecutableGraph;
 #define STREAM_PER_THREAD ((Stream)2) // NOLINT(performance-no-int-to-ptr)
 
 enum {
-    CU_ERROR_OUT_OF_MEMORY = 2,
+    CUDA_ERROR_OUT_OF_MEMORY = 2,
     CU_STREAM_NON_BLOCKING = 1,
     CU_STREAM_CAPTURE_MODE_THREAD_LOCAL = 1,
     CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,

@@ -20,7 +20,7 @@ Status cuda_check(int result, const char *doing, Error *error) {
     if (!result) return SARD_OK;
     const char *text = NULL;
     driver.error_text(result, &text);
-    return error_set(error, result == CU_ERROR_OUT_OF_MEMORY ? SARD_NO_MEMORY : SARD_DEVICE_ERROR,
+    return error_set(error, result == CUDA_ERROR_OUT_OF_MEMORY ? SARD_NO_MEMORY : SARD_DEVICE_ERROR,
                      "the GPU failed while %s: %s (CUDA error %d)", doing,
                      text ? text : "no reason given", result);
 }

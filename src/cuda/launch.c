@@ -3,7 +3,7 @@
 #include "plan/plan.h"
 
 #include <stdarg.h>
-#include <stdio.h>
+
 #include <string.h>
 
 _Static_assert((int)AXES == (int)MAX_RANK, "kernels take tensors of any rank");
@@ -21,19 +21,48 @@ const char *cuda_type_name(ElementType type) {
     return names[type];
 }
 
-void *cuda_launch(Binder *binder, const DeviceCode *code, Geometry geometry, size_t size,
-                  const char *format, ...) {
-    Label instance;
+static void add_text(Label *label, size_t *length, const char *text, size_t count) {
+    count = (size_t)minimum((int64_t)count, (int64_t)(sizeof label->text - 1 - *length));
+    memcpy(label->text + *length, text, count);
+    *length += count;
+}
+
+// printf is too slow for a decoder, which is bound anew at every step.
+static void spell_list(Label *label, const char *format, va_list list) {
+    size_t length = strlen(label->text);
+    for (const char *mark; (mark = strchr(format, '%')); format = mark + 2) {
+        char digits[12] = "", *text = digits + sizeof digits - 1;
+        if (mark[1] == 's') text = va_arg(list, char *);
+        else
+            for (unsigned number = va_arg(list, unsigned); number || !*text; number /= 10)
+                *--text = (char)('0' + number % 10);
+        add_text(label, &length, format, (size_t)(mark - format));
+        add_text(label, &length, text, strlen(text));
+    }
+    add_text(label, &length, format, strlen(format));
+    label->text[length] = '\0';
+}
+
+void cuda_spell(Label *label, const char *format, ...) {
     va_list list;
     va_start(list, format);
-    vsnprintf(instance.text, sizeof instance.text, format, list);
+    spell_list(label, format, list);
+    va_end(list);
+}
+
+void *cuda_launch(Binder *binder, const DeviceCode *code, Geometry geometry, size_t size,
+                  const char *format, ...) {
+    Label instance = {""};
+    va_list list;
+    va_start(list, format);
+    spell_list(&instance, format, list);
     va_end(list);
     for (int i = 0; i < 3; i++) geometry.blocks[i] += !geometry.blocks[i];
 
     GpuStep *step = binder_add_step(binder, code->function, session_run_step, sizeof *step + size);
     Text source = {.arena = binder_arena(binder)};
     Label threads = {""};
-    label_append(&threads, "%u", geometry.threads);
+    cuda_spell(&threads, "%u, %u", geometry.threads, geometry.resident ? geometry.resident : 1);
     const char *pieces[] = {
         "#include \"",  code->file,     "\"\n", code->preamble ? code->preamble : "",
         "KERNEL(sard_", code->function, ", ",   threads.text,

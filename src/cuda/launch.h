@@ -6,7 +6,8 @@
 typedef struct {
     unsigned blocks[3]; // Zero counts as one.
     unsigned threads, shared_bytes;
-    unsigned cluster; // Blocks along z that work together. Zero or one for none.
+    unsigned resident; // How many blocks must fit a multiprocessor's registers. Zero for one.
+    unsigned cluster;  // Blocks along z that work together. Zero or one for none.
 } Geometry;
 
 // A function template in src/cuda/kernels.
@@ -58,6 +59,9 @@ typedef struct {
     Launch launch;
     _Alignas(16) char arguments[];
 } GpuStep;
+
+// label_append for the arguments of templates: only %s, and %d or %u of what is not negative.
+void cuda_spell(Label *label, const char *format, ...) PRINTF_LIKE(2);
 
 // Adds a launch, and returns its zeroed arguments. The text gives the template's arguments.
 void *cuda_launch(Binder *binder, const DeviceCode *code, Geometry geometry, size_t size,

@@ -82,7 +82,7 @@ static Status describe(const Batch *batch, Error *error) {
     size_t size = 0;
     for (size_t i = 0; i < batch->count; i++)
         size += launch_parameter_size(&((GpuStep *)batch->steps[i].arguments)->launch);
-    block_reserve(session, batch->block, size);
+    TRY(block_reserve(session, batch->block, size, error));
     signature->length = parameters->length = 0;
     text_add(signature, (void *)&batch->block->address, sizeof(char *));
     for (size_t i = 0; i < batch->count; i++) {
@@ -93,9 +93,11 @@ static Status describe(const Batch *batch, Error *error) {
         }
         struct {
             DeviceFunction function;
-            size_t place;
+            unsigned place;
             Geometry geometry;
-        } part = {step->launch.function, parameters->length, step->launch.geometry};
+        } part = {step->launch.function, (unsigned)parameters->length, step->launch.geometry};
+        _Static_assert(sizeof part == sizeof(DeviceFunction) + sizeof(unsigned) + sizeof(Geometry),
+                       "no padding");
         text_add(signature, &part, sizeof part);
         launch_write_parameters(step, (FaultSite){session->fault, (int64_t)i},
                                 batch->block->address, parameters);

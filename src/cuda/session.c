@@ -63,18 +63,20 @@ Status session_wait(void *state, Error *error) {
 
 void block_free(Session *session, ParameterBlock *block) {
     gpu_free(&session->backend->gpu->device, block->address);
-    memory_free(block->mirror);
+    if (block->mirror) driver.free_pinned(block->mirror);
     *block = (ParameterBlock){0};
 }
 
-void block_reserve(Session *session, ParameterBlock *block, size_t size) {
+Status block_reserve(Session *session, ParameterBlock *block, size_t size, Error *error) {
     enum { SPARE_ROOM = 4096 };
-    if (size <= block->capacity) return;
+    if (size <= block->capacity) return SARD_OK;
     block_free(session, block);
     size_t capacity = 2 * size + SPARE_ROOM;
-    block->mirror = memory_allocate(capacity);
+    TRY(cuda_check(driver.allocate_pinned((void **)&block->mirror, capacity), "pinning memory",
+                   error));
     block->address = gpu_allocate(&session->backend->gpu->device, capacity);
     block->capacity = capacity;
+    return SARD_OK;
 }
 
 Status block_send(Session *session, ParameterBlock *block, const Text *parameters, Error *error) {

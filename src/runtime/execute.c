@@ -49,7 +49,7 @@ static Status run_observed(const Context *context, const Plan *plan,
             result = datum_borrow(step_context->arena, step->result, STORAGE_CALLER, NULL);
             result->device = plan->stage->backend->device;
         }
-        observe_step(context, step, result, elapsed, plan->workspace_size, step_context->arena);
+        observe_step(context, plan, step, result, elapsed, step_context->arena);
         arena_reset(step_context->arena);
     }
     return SARD_OK;
@@ -159,8 +159,8 @@ static Status run_dynamic(Visit *visit, Error *error) {
     }
     // A subgraph's steps have been reported one by one.
     if (start && node->subgraph_count == 0)
-        observe_step(visit->context, &(Step){.kernel = "reference", .node = node}, call.outputs[0],
-                     clock_nanoseconds() - start, 0, scratch);
+        observe_step(visit->context, NULL, &(Step){.kernel = "reference", .node = node},
+                     call.outputs[0], clock_nanoseconds() - start, scratch);
     return SARD_OK;
 }
 

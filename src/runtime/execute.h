@@ -9,6 +9,6 @@
 Status program_run(Context *context, const Program *program, Datum *const *inputs,
                    Datum *const *targets, Datum **outputs, Arena *holder, Error *error);
 
-// Tells the run's observer of a step that has finished.
-void observe_step(const Context *context, const Step *step, const Datum *result,
-                  uint64_t nanoseconds, size_t workspace_bytes, Arena *scratch);
+// Tells the run's observer of a step that has finished. A dynamic node's has no plan.
+void observe_step(const Context *context, const Plan *plan, const Step *step, const Datum *result,
+                  uint64_t nanoseconds, Arena *scratch);

@@ -14,10 +14,10 @@ static const char *const *names_of(const Node *node, Value *const *values, int c
     return names;
 }
 
-void observe_step(const Context *context, const Step *step, const Datum *result,
-                  uint64_t nanoseconds, size_t workspace_bytes, Arena *scratch) {
+void observe_step(const Context *context, const Plan *plan, const Step *step, const Datum *result,
+                  uint64_t nanoseconds, Arena *scratch) {
     const Node *node = step->node;
-    const Device *device = node->backend ? node->backend->device : result ? result->device : NULL;
+    const Device *device = plan ? plan->stage->backend->device : NULL;
     SardStep seen = {.node = node->name,
                      .operation = arena_format(scratch, "%s%s", node->entry->name, node->history),
                      .kernel = step->kernel,
@@ -25,7 +25,7 @@ void observe_step(const Context *context, const Step *step, const Datum *result,
                      .nanoseconds = nanoseconds,
                      .operations = (uint64_t)step->operations,
                      .bytes = step->bytes,
-                     .workspace_bytes = workspace_bytes,
+                     .workspace_bytes = plan ? plan->workspace_size : 0,
                      .input_names = names_of(node, node->inputs, node->input_count, scratch),
                      .input_count = (size_t)node->input_count,
                      .output_names = names_of(node, node->outputs, node->output_count, scratch),

@@ -166,14 +166,23 @@ for wanted in (1, 5, 700, 3000):
     add(f"top {wanted}", "top_elements", made)
 
 add("transpose", "pointwise", build_op("Transpose", [noise(3, 67, 130)], perm=[0, 2, 1]))
+add("flat", "flat_pointwise", build_op("Div", [noise(1033, 1024), noise(1033, 1024) ** 2 + 1]))
+add("embedding", "gather", build_op("Gather", [noise(50, 24), integers(-50, 50, 4, 70)]))
 add("broadcast", "pointwise", build_op("Sub", [noise(300, 1, 1001), noise(1, 33, 1)]))
 add("concat", "copy_pair", build_op("Concat", [noise(3, n, 9) for n in (5, 0, 64)], axis=1))
 add("gather", "gather", build_op("Gather", [noise(50, 33, 9), integers(-33, 33, 4, 70)], axis=1))
 inputs = [integers(0, 9, 5, 7, dtype=np.int8), integers(0, 5, 900, 7)]
-made = build_op("ScatterElements", [*inputs, integers(0, 2, 900, 7, dtype=np.int8)], reduction="add")
+made = build_op(
+    "ScatterElements", [*inputs, integers(0, 2, 900, 7, dtype=np.int8)], reduction="add"
+)
 add("contended scatter", "scatter", made)
 made = build_op("MaxPool", [noise(2, 19, 23, 21)], 2, kernel_shape=[3, 3], pads=[1] * 4)
 add("pool", "pool", made)
+for name in ("MaxPool", "AveragePool"):
+    nodes = [op("Conv", "x w", "c"), op(name, "c", "p", kernel_shape=[3, 4], pads=[1, 2, 1, 0])]
+    feeds = {"x": noise(2, 16, 13, 11)}
+    made = build([*nodes, op("Conv", "p w", "y")], feeds, ["y"], {"w": noise(16, 16, 1, 1)}), feeds
+    add(f"{name} between convolutions", "pool", made, HALF)
 made = build_op("Resize", [noise(2, 5, 33, 21), None, f32([1, 1, 2.5, 0.6])], mode="cubic")
 add("resize", "resample", made)
 add("dynamic quantisation", "reduce", build_op("DynamicQuantizeLinear", [noise(300, 500)], 3))

@@ -47,11 +47,16 @@ def contents(case):
         folder = Path(case.model_dir)
         model = onnx.load(folder / "model.onnx")
         inputs, outputs = [], []
-        for values, ports, prefix in (inputs, model.graph.input, "in"), (outputs, model.graph.output, "out"):
+        for values, ports, prefix in (
+            (inputs, model.graph.input, "in"),
+            (outputs, model.graph.output, "out"),
+        ):
             for index, port in enumerate(ports):
                 file = folder / f"test_data_set_0/{prefix}put_{index}.pb"
                 Runner._load_proto(None, str(file), values, port.type)
-    feeds = {port.name: plain(value) for port, value in zip(model.graph.input, inputs, strict=False)}
+    feeds = {
+        port.name: plain(value) for port, value in zip(model.graph.input, inputs, strict=False)
+    }
     return model, feeds, [plain(value) for value in outputs]
 
 
@@ -64,7 +69,7 @@ def test_passes_wherever_the_cpu_does(name):
     model, feeds, expected = contents(CASES[name])
     try:
         check(open_session(model), CASES[name], feeds, expected)
-    except (AssertionError, *ERRORS):
+    except (AssertionError, TypeError, *ERRORS):
         pytest.skip("tests/ops/test_backend_suite.py lists why this fails on the CPU")
     check(on_gpu(model), CASES[name], feeds, expected)
 
@@ -77,7 +82,9 @@ def test_most_cases_on_ordinary_tensors_run_wholly_on_the_gpu(tmp_path):
     on_host = {}
     for name, case in CASES.items():
         model, feeds, expected = contents(case)
-        if re.match("test_image_decoder", name) or not all(map(is_ordinary, [*feeds.values(), *expected])):
+        if re.match("test_image_decoder", name) or not all(
+            map(is_ordinary, [*feeds.values(), *expected])
+        ):
             continue
         session = traced(model, tmp_path)
         session.run(None, feeds)

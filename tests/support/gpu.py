@@ -27,6 +27,12 @@ needs_gpu = pytest.mark.skipif(
 )
 
 
+def require():
+    """For `make test-gpu`, which must not pass by skipping everything."""
+    if sard.get_device() != "GPU":
+        raise SystemExit("no NVIDIA GPU can be used; `sard doctor` says what is missing")
+
+
 def on_gpu(model, **options):
     return open_session(model, **({"device": "cuda", "tf32": 0} | options))
 

@@ -10,41 +10,55 @@ DEVICE float baseline(float peak) { return peak == -INFINITY ? 0 : peak; }
 
 // One matrix of an operand.
 template <class T> struct Matrix {
-    T *data = nullptr;
-    int64_t row_stride = 0, stride = 0;
+    T *data;
+    int64_t row_stride, stride;
 
-    DEVICE Matrix(const Strided &operand, const Extent &batch, int64_t item) {
-        if constexpr (is_present<T>) {
-            data = locate<T>(operand, batch, item);
-            row_stride = operand.strides[batch.rank], stride = operand.strides[batch.rank + 1];
-        }
-    }
+    DEVICE Matrix(const Strided &operand, int rank)
+        : data(global<T>(operand.data)), row_stride(operand.strides[rank]),
+          stride(operand.strides[rank + 1]) {}
     DEVICE T *at(int row, int column) const { return data + row * row_stride + column * stride; }
+};
+
+// The matrices of one item of the batch.
+template <class Query, class Key, class Value, class Bias, class Output> struct Item {
+    Matrix<Query> query;
+    Matrix<Key> key;
+    Matrix<Value> value;
+    Matrix<Bias> bias;
+    Matrix<Output> output;
+
+    DEVICE Item(const AttentionArguments &a, int64_t item)
+        : query(a.query, a.batch.rank), key(a.key, a.batch.rank), value(a.value, a.batch.rank),
+          bias(a.bias, a.batch.rank), output(a.output, a.batch.rank) {
+        unravel(a.batch, item, [&](int axis, int index) {
+            query.data += index * a.query.strides[axis];
+            key.data += index * a.key.strides[axis];
+            value.data += index * a.value.strides[axis];
+            bias.data += index * a.bias.strides[axis];
+            output.data += index * a.output.strides[axis];
+        });
+    }
 };
 
 // Which keys each query of one item sees: from first(query) up to, but without, end(query).
 struct Sight {
-    int64_t offset = 0, window;
-    int length;
-    bool causal;
+    static constexpr int FAR = 1 << 30; // Beyond any length, and too small to overflow.
+    int behind = -FAR, ahead = FAR, length;
 
-    DEVICE Sight(const AttentionArguments &a, int64_t item)
-        : window(a.window), length(a.keys), causal(a.causal) {
-        const int64_t FAR = 1ll << 40; // Keeps the sums below from overflowing.
-        if (a.offsets.data)
-            offset = greater(lesser(*locate<int64_t>(a.offsets, a.batch, item), FAR), -FAR);
-        if (a.lengths.data) length = within(*locate<int64_t>(a.lengths, a.batch, item));
+    DEVICE Sight(const AttentionArguments &a, int64_t item) : length(a.keys) {
+        if (!(a.causal || a.window > 0 || a.lengths.data)) return;
+        auto bounded = [](int64_t x, int64_t limit) { return greater(lesser(x, limit), -limit); };
+        int64_t offset =
+            a.offsets.data ? bounded(*locate<int64_t>(a.offsets, a.batch, item), 1ll << 60) : 0;
+        if (a.lengths.data) length = bounded(*locate<int64_t>(a.lengths, a.batch, item), length);
+        if (a.window > 0) behind = bounded(offset - a.window + 1, FAR);
+        if (a.causal) ahead = bounded(offset + 1, FAR);
     }
-    DEVICE int within(int64_t key) const {
-        return int(greater<int64_t>(lesser<int64_t>(key, length), 0));
-    }
-    DEVICE int first(int query) const {
-        return window > 0 ? within(query + offset - window + 1) : 0;
-    }
-    DEVICE int end(int query) const { return causal ? within(query + offset + 1) : length; }
+    DEVICE int first(int query) const { return greater(lesser(query + behind, length), 0); }
+    DEVICE int end(int query) const { return greater(lesser(query + ahead, length), 0); }
 };
 
-DEVICE float capped(float score, float cap) { return cap == 0 ? score : cap * tanh(score / cap); }
+__noinline__ float capped(float score, float cap) { return cap * tanh(score / cap); }
 
 // A row's output, from the weighted sum of its values and the sum of its weights.
 struct Normalizer {
@@ -52,7 +66,7 @@ struct Normalizer {
     bool sound;
 
     DEVICE Normalizer(const AttentionArguments &a, const Sight &sight, int query, float total)
-        : factor(1 / total),
+        : factor(__fdividef(1, total)),
           otherwise(a.zero_nan_weights || sight.first(query) >= sight.end(query) ? 0 : NAN),
           sound(total > 0) {}
     DEVICE float operator()(float sum) const { return sound ? sum * factor : otherwise; }
@@ -84,7 +98,7 @@ template <int SETS> struct Running {
 // For any types and strides, without tensor cores; and the quickest way for a single query. A block
 // takes QUERIES queries. GROUP threads share a key, and have KEYS keys on their way at once.
 template <class Query, class Key, class Value, class Bias, class Output, int THREADS, int QUERIES,
-          int GROUP, int SETS>
+          int GROUP, int SETS, bool ALIGNED>
 DEVICE void plain_attention(const AttentionArguments &a) {
     const int KEYS = SETS == 1 ? 4 : 1, GROUPS = THREADS / GROUP, WARPS = THREADS / 32,
               WIDTH = SETS * GROUP * LANES;
@@ -93,17 +107,19 @@ DEVICE void plain_attention(const AttentionArguments &a) {
     int64_t tiles = (a.queries + QUERIES - 1) / QUERIES;
     auto load = [&](const auto &matrix, int row, int set, int depth, bool wanted) {
         int column = start + set * GROUP * LANES;
-        return load_lanes(matrix.at(row, column), matrix.stride,
-                          wanted ? lanes_before(depth, column) : 0);
+        return load_lanes<ALIGNED>(matrix.at(row, column), matrix.stride,
+                                   wanted ? lanes_before(depth, column) : 0);
     };
-    await_inputs();
     for (int64_t task = blockIdx.x; task < a.batch.count * tiles; task += gridDim.x) {
         int64_t item = task;
         int top = peel(item, tiles) * QUERIES, bottom = lesser(top + QUERIES, a.queries) - 1;
-        Matrix<Query> query(a.query, a.batch, item);
-        Matrix<Key> key(a.key, a.batch, item);
-        Matrix<Value> value(a.value, a.batch, item);
-        Matrix<Bias> bias(a.bias, a.batch, item);
+        const Item<Query, Key, Value, Bias, Output> matrices(a, item);
+        const auto &query = matrices.query;
+        const auto &key = matrices.key;
+        const auto &value = matrices.value;
+        const auto &bias = matrices.bias;
+        const auto &output = matrices.output;
+        await_inputs();
         Sight sight(a, item);
         Lanes<Query> queries[QUERIES][SETS];
         Running<SETS> running[QUERIES];
@@ -134,7 +150,8 @@ DEVICE void plain_attention(const AttentionArguments &a) {
                     UNROLL for (int i = 0; i < SETS * LANES; i++) dot +=
                         widen(queries[q][i / LANES].at[i % LANES]) *
                         widen(keys[k][i / LANES].at[i % LANES]);
-                    scores[k] += capped(a.scale * across<GROUP>(dot, Sum()), a.softcap);
+                    dot = a.scale * across<GROUP>(dot, Sum());
+                    scores[k] += a.softcap == 0 ? dot : capped(dot, a.softcap);
                     if (seen[k]) peak = fmaxf(peak, scores[k]);
                 }
                 Running<SETS> &run = running[q];
@@ -160,7 +177,6 @@ DEVICE void plain_attention(const AttentionArguments &a) {
                     run.sums[i / LANES].at[i % LANES];
         }
         __syncthreads();
-        Matrix<Output> output(a.output, a.batch, item);
         for (int i = threadIdx.x; i < QUERIES * WIDTH; i += THREADS) {
             int q = i / WIDTH, column = i % WIDTH;
             if (top + q > bottom || column >= a.value_depth) continue;

@@ -16,11 +16,14 @@ DEVICE void run_kernel(void (*body)(const Arguments &), const uint64_t *source) 
             words[i + threadIdx.x] = source[i + threadIdx.x];
     __syncthreads();
     body(*(const Arguments *)words);
+    await_inputs(); // If it had nothing to do, the next kernel still relies on this one having
+                    // waited.
 }
 
-#define KERNEL(name, threads, ...)                                                          \
-    extern "C" __global__ void __launch_bounds__(threads) name(const uint64_t *arguments) { \
-        run_kernel<threads>(__VA_ARGS__, arguments);                                        \
+#define KERNEL(name, threads, resident, ...)                        \
+    extern "C" __global__ void __launch_bounds__(threads, resident) \
+        name(const uint64_t *arguments) {                           \
+        run_kernel<threads>(__VA_ARGS__, arguments);                \
     }
 
 // Shares out `count` items among all threads, however many there are.
@@ -78,27 +81,63 @@ template <class T> DEVICE bool moves_whole(const T *first, int64_t stride, int c
     return stride == 1 && count >= LANES && uint64_t(first) % alignof(Lanes<T>) == 0;
 }
 
-template <class T> DEVICE void move_whole(const Lanes<T> *source, Lanes<T> *target) {
+// The same as words, in which form they can be on their way without being waited for.
+template <class T> struct alignas(Lanes<T>) Words {
+    unsigned at[sizeof(Lanes<T>) / 4];
+};
+
+template <class To, class From> DEVICE To same_bits(const From &from) {
+    To to;
+    memcpy(&to, &from, sizeof to);
+    return to;
+}
+
+template <class T> DEVICE void move_whole(const void *source, void *target) {
     if constexpr (sizeof(T) == 1) *(uint2 *)target = *(const uint2 *)source;
     else
         UNROLL for (int i = 0; i < (int)sizeof(T) / 2; i++)((uint4 *)target)[i] =
             ((const uint4 *)source)[i];
 }
 
-// Lanes from `count` on are zero.
-template <class T> DEVICE Lanes<T> load_lanes(const T *first, int64_t stride, int count) {
-    Lanes<T> lanes;
-    if (moves_whole(first, stride, count)) move_whole((const Lanes<T> *)first, &lanes);
-    else UNROLL for (int i = 0; i < LANES; i++) lanes.at[i] = i < count ? first[i * stride] : T{};
-    return lanes;
+template <class T> DEVICE Lanes<T> load_aligned(const T *first, bool valid) {
+    Words<T> words = {};
+    if (valid) move_whole<T>(first, &words);
+    return same_bits<Lanes<T>>(words);
 }
 
-template <class T, class From>
+// Lanes from `count` on are zero. ALIGNED promises that they move whole, if at all, and that saves
+// much: a short kernel spends most of its time waiting, for its data and for its own instructions.
+template <bool ALIGNED = false, class T>
+DEVICE Lanes<T> load_lanes(const T *first, int64_t stride, int count) {
+    if constexpr (ALIGNED) return load_aligned(first, count > 0);
+    Words<T> words;
+    if (__builtin_expect(moves_whole(first, stride, count), true)) {
+        move_whole<T>(first, &words);
+    } else {
+        Lanes<T> lanes;
+        UNROLL for (int i = 0; i < LANES; i++, first += stride) lanes.at[i] =
+            i < count ? *first : T{};
+        words = same_bits<Words<T>>(lanes);
+    }
+    return same_bits<Lanes<T>>(words);
+}
+
+template <bool ALIGNED = false, class T, class From>
 DEVICE void store_lanes(T *first, int64_t stride, int count, const Lanes<From> &values) {
+    Words<T> words;
     Lanes<T> lanes;
-    UNROLL for (int i = 0; i < LANES; i++) lanes.at[i] = convert<T>(values.at[i]);
-    if (moves_whole(first, stride, count)) move_whole(&lanes, (Lanes<T> *)first);
-    else UNROLL for (int i = 0; i < LANES; i++) if (i < count) first[i * stride] = lanes.at[i];
+    if constexpr (is_16_bit_real<T> && is_same<From, float>) {
+        UNROLL for (int i = 0; i < LANES / 2; i++) words.at[i] =
+            Element<T>::pack(values.at[2 * i], values.at[2 * i + 1]);
+        lanes = same_bits<Lanes<T>>(words);
+    } else {
+        UNROLL for (int i = 0; i < LANES; i++) lanes.at[i] = convert<T>(values.at[i]);
+        words = same_bits<Words<T>>(lanes);
+    }
+    if (ALIGNED ? count > 0 : __builtin_expect(moves_whole(first, stride, count), true))
+        move_whole<T>(&words, first);
+    else if constexpr (!ALIGNED)
+        UNROLL for (int i = 0; i < LANES; i++, first += stride) if (i < count) *first = lanes.at[i];
 }
 
 // How many of a thread's lanes lie before the end. It is negative well beyond the end.

@@ -18,6 +18,7 @@ DEVICE unsigned shared_address(const void *pointer) { return __cvta_generic_to_s
 
 // A kernel may start while the one before it still runs. Until it has called this, it may read only
 // its arguments and the model's constants, and write nothing. From then on the next may start.
+// Calling it again costs nothing.
 DEVICE void await_inputs() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -48,6 +49,11 @@ DEVICE unsigned pack_bfloats(float low, float high) {
     unsigned bits;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
     return bits;
+}
+
+DEVICE float larger_or_nan(float x, float y) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+    return x;
 }
 
 DEVICE float quick_exp2(float x) {
@@ -147,24 +153,60 @@ DEVICE void group_multiply(float (&sums)[COLUMNS / 2], const void *a, const void
 #undef MULTIPLY
 }
 
-template <int COUNT> DEVICE void group_multiply_wait(float (&sums)[COUNT]) {
-    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+template <int PENDING> DEVICE void group_multiply_wait() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+}
+
+// Only after this may the sums be read.
+template <int COUNT> DEVICE void group_multiply_finish(float (&sums)[COUNT]) {
+    group_multiply_wait<0>();
 #pragma unroll
     for (int i = 0; i < COUNT; i++) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
-DEVICE void cluster_synchronize() {
-    asm volatile("barrier.cluster.arrive.aligned;\nbarrier.cluster.wait.aligned;" ::: "memory");
+// Barriers in shared memory, which open each time that `count` threads have arrived.
+DEVICE void barrier_create(void *barrier, int count) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(barrier)),
+                 "r"(count)
+                 : "memory");
 }
 
-// Reads the same place in the shared memory of a block of this cluster.
-DEVICE float4 cluster_load(const float *local, int block) {
-    float4 value;
-    asm volatile("{.reg .u32 remote;\nmapa.shared::cluster.u32 remote, %4, %5;\n"
-                 "ld.shared::cluster.v4.f32 {%0,%1,%2,%3}, [remote];}"
-                 : "=f"(value.x), "=f"(value.y), "=f"(value.z), "=f"(value.w)
-                 : "r"(shared_address(local)), "r"(block)
+DEVICE void barrier_arrive(void *barrier) {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(barrier))
                  : "memory");
-    return value;
+}
+
+DEVICE void barrier_arrive_after_copies(void *barrier) {
+    asm volatile(
+        "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared_address(barrier))
+        : "memory");
+}
+
+// `lap` is the number of the opening, modulo 2.
+DEVICE void barrier_wait(void *barrier, int lap) {
+    asm volatile(
+        "{.reg .pred open;\nAGAIN: mbarrier.try_wait.parity.shared::cta.b64 open, [%0], %1;\n"
+        "@!open bra AGAIN;}" ::"r"(shared_address(barrier)),
+        "r"(lap)
+        : "memory");
+}
+
+template <int THREADS> DEVICE void synchronize_first() {
+    asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory");
+}
+
+// Waits until all blocks of the cluster have started.
+DEVICE void cluster_meet() {
+    asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
+}
+
+DEVICE void cluster_synchronize() {
+    asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
+}
+
+// The same place in the shared memory of a block of this cluster.
+DEVICE float *in_cluster(float *local, int block) {
+    asm("mapa.u64 %0, %0, %1;" : "+l"(local) : "r"(block));
+    return local;
 }
 #endif

@@ -16,18 +16,18 @@ template <class Formula, class Output, class... Inputs> struct Pointwise {
     // Loads one input's lanes after another, and then computes.
     template <int NEXT, class... Rest> struct Loader {
         template <class... Loaded>
-        static DEVICE Lanes<Output> finish(const Arguments &a, const int64_t *, int count,
-                                           const Loaded &...loaded) {
-            Lanes<Output> result;
-            UNROLL for (int i = 0; i < LANES; i++) result.at[i] = convert<Output>(
-                Formula::compute(Checker{a.sweep.site, i < count}, loaded.at[i]...));
+        static DEVICE auto finish(const Arguments &a, const int64_t *, int count,
+                                  const Loaded &...loaded) {
+            Lanes<decltype(Formula::compute(Checker{a.sweep.site}, loaded.at[0]...))> result;
+            UNROLL for (int i = 0; i < LANES; i++) result.at[i] =
+                Formula::compute(Checker{a.sweep.site, i < count}, loaded.at[i]...);
             return result;
         }
     };
     template <int NEXT, class First, class... Rest> struct Loader<NEXT, First, Rest...> {
         template <class... Loaded>
-        static DEVICE Lanes<Output> finish(const Arguments &a, const int64_t *offsets, int count,
-                                           const Loaded &...loaded) {
+        static DEVICE auto finish(const Arguments &a, const int64_t *offsets, int count,
+                                  const Loaded &...loaded) {
             const Strided &input = a.operands[NEXT];
             Lanes<First> lanes = load_lanes(global<First>(input.data) + offsets[NEXT],
                                             input.strides[a.sweep.lane_axis], count);
@@ -57,6 +57,51 @@ template <class Formula, class Output, class... Inputs>
 DEVICE void pointwise(const PointwiseArguments<sizeof...(Inputs)> &a) {
     await_inputs();
     Pointwise<Formula, Output, Inputs...>::sweep(a);
+}
+
+constexpr int SETS = 2; // That each thread has on their way at once.
+
+// Dense inputs. `load` passes SETS sets of lanes of each, `step` apart, to a function.
+template <class... Inputs> struct Streams {
+    DEVICE Streams(const Strided *) {}
+    template <class Use, class... Loaded>
+    DEVICE void load(int64_t, int64_t, int64_t, Use use, const Loaded &...loaded) const {
+        use(loaded...);
+    }
+};
+template <class First, class... Rest> struct Streams<First, Rest...> {
+    const First *data;
+    Streams<Rest...> rest;
+
+    DEVICE Streams(const Strided *operands)
+        : data(global<First>(operands->data)), rest(operands + 1) {}
+    template <class Use, class... Loaded>
+    DEVICE void load(int64_t first, int64_t step, int64_t count, Use use,
+                     const Loaded &...loaded) const {
+        Lanes<First> sets[SETS];
+        UNROLL for (int i = 0; i < SETS; i++) sets[i] =
+            load_aligned(data + (first + i * step) * LANES, first + i * step < count);
+        rest.load(first, step, count, use, loaded..., sets);
+    }
+};
+
+// The same for large operands that are all dense and aligned, which needs no index arithmetic.
+template <class Formula, class Output, class... Inputs>
+DEVICE void flat_pointwise(const PointwiseArguments<sizeof...(Inputs)> &a) {
+    int64_t count = a.sweep.extent.count, step = gridDim.x * (int64_t)blockDim.x;
+    Output *output = global<Output>(a.operands[0].data);
+    const Streams<Inputs...> inputs(a.operands + 1);
+    await_inputs();
+    for (int64_t first = blockIdx.x * blockDim.x + threadIdx.x; first < count; first += SETS * step)
+        inputs.load(first, step, count, [&](const auto &...loaded) {
+            UNROLL for (int set = 0; set < SETS; set++) {
+                bool live = first + set * step < count;
+                Lanes<decltype(Formula::compute(Checker{a.sweep.site}, loaded[0].at[0]...))> result;
+                UNROLL for (int i = 0; i < LANES; i++) result.at[i] =
+                    Formula::compute(Checker{a.sweep.site, live}, loaded[set].at[i]...);
+                store_lanes<true>(output + (first + set * step) * LANES, 1, live, result);
+            }
+        });
 }
 
 struct Copy {

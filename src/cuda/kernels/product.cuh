@@ -43,12 +43,6 @@ template <class F> struct ColumnEnd {
     }
 };
 
-template <class T> DEVICE Lanes<T> load_aligned(const T *first, bool valid) {
-    Lanes<T> lanes = {};
-    if (valid) move_whole((const Lanes<T> *)first, &lanes);
-    return lanes;
-}
-
 // A warp for each column, which has BATCH sets of weights for each thread on their way at once. The
 // weights are constant, so the first batch is asked for before the input exists. The depth is a
 // multiple of LANES, and all rows are aligned.
@@ -64,6 +58,8 @@ DEVICE void few_rows_product(const ProductArguments &a) {
             load_aligned(weights + first + i * STEP, first + i * STEP < depth);
     };
     fetch(lane * LANES);
+    if (a.epilogue.bias && column < a.columns)
+        prefetch((typename F::Bias *)a.epilogue.bias + column);
     await_inputs();
     if (column >= a.columns) return;
 

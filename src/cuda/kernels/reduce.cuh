@@ -94,7 +94,7 @@ DEVICE void reduce(const ReduceArguments &a) {
         const Input *input = locate<Input>(a.input, a.kept, position);
         State state = R::empty(), *states = (State *)a.states + position * a.parts;
         auto fold = [&](auto element) {
-#pragma unroll 4
+#pragma unroll 8
             for (int64_t i = part * share + member; i < end; i += a.group)
                 state = R::merge(state, element(i));
         };

@@ -5,29 +5,36 @@
 
 // A row that is read several times. Each thread keeps its first KEPT sets of lanes in registers,
 // and reads the rest of a longer row again.
-template <class T, int GROUP, int KEPT> struct Row {
+template <class T, int GROUP, int KEPT, bool ALIGNED> struct Row {
+    static constexpr bool IS_LONG = GROUP == 1024; // Only the largest group meets such rows.
     const T *data;
     int64_t stride, width, start;
     Lanes<T> kept[KEPT];
 
     DEVICE Row(const RowArguments &a, int64_t row)
         : data(locate<T>(a.input, a.rows, row)), stride(a.input.strides[a.rows.rank]),
-          width(a.width), start(threadIdx.x % GROUP * LANES) {
+          width(a.width), start(threadIdx.x % GROUP * LANES) {}
+
+    DEVICE void fetch() {
         UNROLL for (int i = 0; i < KEPT; i++) kept[i] = load(start + i * GROUP * LANES);
     }
 
+    DEVICE int count(int64_t first) const {
+        return ALIGNED ? (first < width) * LANES : lanes_before(width, first);
+    }
+
     DEVICE Lanes<T> load(int64_t first) const {
-        return load_lanes(data + first * stride, stride, lanes_before(width, first));
+        return load_lanes<ALIGNED>(data + (ALIGNED ? first : first * stride), stride, count(first));
     }
 
     // Calls visit(first, count, lanes) for each of this thread's sets.
     template <class Visit> DEVICE void each_set(Visit visit) const {
         int64_t first = start;
         UNROLL for (int i = 0; i < KEPT; i++, first += GROUP * LANES)
-            visit(first, lanes_before(width, first), kept[i]);
+            visit(first, count(first), kept[i]);
 #pragma unroll 1
-        for (; first < width; first += GROUP * LANES)
-            visit(first, lanes_before(width, first), load(first));
+        for (; IS_LONG && first < width; first += GROUP * LANES)
+            visit(first, count(first), load(first));
     }
 
     template <class M, class Term, class Combine>
@@ -41,20 +48,22 @@ template <class T, int GROUP, int KEPT> struct Row {
 };
 
 // One row of an operand that may be left out.
-template <class T> struct RowOperand {
+template <class T, bool ALIGNED> struct RowOperand {
     T *data = nullptr;
     int64_t stride = 0;
 
     DEVICE RowOperand(const RowArguments &a, const Strided &operand, int64_t row) {
         if constexpr (is_present<T>)
-            data = locate<T>(operand, a.rows, row), stride = operand.strides[a.rows.rank];
+            data = locate<T>(operand, a.rows, row),
+            stride = ALIGNED ? 1 : operand.strides[a.rows.rank];
     }
     DEVICE Lanes<T> load(int64_t first, int count) const {
-        if constexpr (is_present<T>) return load_lanes(data + first * stride, stride, count);
+        if constexpr (is_present<T>)
+            return load_lanes<ALIGNED>(data + first * stride, stride, count);
         else return {};
     }
     template <class M> DEVICE void store(int64_t first, int count, const Lanes<M> &lanes) const {
-        store_lanes(data + first * stride, stride, count, lanes);
+        store_lanes<ALIGNED>(data + first * stride, stride, count, lanes);
     }
 };
 
@@ -63,28 +72,33 @@ template <class T> struct RowOperand {
          row += gridDim.x * (blockDim.x / GROUP))
 
 template <class Input, class Output, class Scale, class Bias, class Statistic, bool CENTRED,
-          int GROUP, int KEPT>
+          int GROUP, int KEPT, bool ALIGNED>
 DEVICE void normalize(const RowArguments &a) {
     typedef Math<Input> M;
-    await_inputs();
     FOR_EACH_ROW(row, a.rows.count) {
-        Row<Input, GROUP, KEPT> input(a, row);
-        RowOperand<Output> output(a, a.output, row);
-        RowOperand<Scale> scale(a, a.scale, row);
-        RowOperand<Bias> bias(a, a.bias, row);
+        Row<Input, GROUP, KEPT, ALIGNED> input(a, row);
+        RowOperand<Output, ALIGNED> output(a, a.output, row);
+        RowOperand<Scale, ALIGNED> scale(a, a.scale, row);
+        RowOperand<Bias, ALIGNED> bias(a, a.bias, row);
+        M share = 1 / M(a.width);
+        for (int64_t i = input.start; ALIGNED && row == 0 && i < a.width; i += GROUP * LANES) {
+            if constexpr (is_present<Scale>) prefetch(scale.data + i);
+            if constexpr (is_present<Bias>) prefetch(bias.data + i);
+        }
+        await_inputs();
+        input.fetch();
         // Asked for now, so that they arrive while the sums are made.
         Lanes<Scale> scales[KEPT];
         Lanes<Bias> biases[KEPT];
         UNROLL for (int i = 0; i < KEPT; i++) {
             int64_t first = input.start + i * GROUP * LANES;
-            scales[i] = scale.load(first, lanes_before(a.width, first));
-            biases[i] = bias.load(first, lanes_before(a.width, first));
+            scales[i] = scale.load(first, input.count(first));
+            biases[i] = bias.load(first, input.count(first));
         }
 
-        M share = 1 / M(a.width);
         M mean = CENTRED ? input.fold(M(0), [](M x) { return x; }, Sum()) / M(a.width) : 0;
         M variance = share * input.fold(M(0), [&](M x) { return (x - mean) * (x - mean); }, Sum());
-        M inverse = 1 / sqrt(variance + a.epsilon);
+        M inverse = rsqrt(variance + a.epsilon);
         if constexpr (is_present<Statistic>) {
             if (a.mean && input.start == 0)
                 global<Statistic>(a.mean)[row] = convert<Statistic>(mean);
@@ -100,26 +114,27 @@ DEVICE void normalize(const RowArguments &a) {
                 if constexpr (is_present<Scale>) y.at[i] *= widen(factor.at[i]);
                 if constexpr (is_present<Bias>) y.at[i] += widen(shift.at[i]);
             }
-            output.store(first, lanes_before(a.width, first), y);
+            output.store(first, input.count(first), y);
         };
         int64_t first = input.start;
         UNROLL for (int i = 0; i < KEPT; i++, first += GROUP * LANES)
             finish(first, input.kept[i], scales[i], biases[i]);
 #pragma unroll 1
-        for (; first < a.width; first += GROUP * LANES) {
-            int count = lanes_before(a.width, first);
+        for (; input.IS_LONG && first < a.width; first += GROUP * LANES) {
+            int count = input.count(first);
             finish(first, input.load(first), scale.load(first, count), bias.load(first, count));
         }
     }
 }
 
-template <class Input, class Output, bool LOGARITHM, int GROUP, int KEPT>
+template <class Input, class Output, bool LOGARITHM, int GROUP, int KEPT, bool ALIGNED>
 DEVICE void softmax(const RowArguments &a) {
     typedef Math<Input> M;
-    await_inputs();
     FOR_EACH_ROW(row, a.rows.count) {
-        Row<Input, GROUP, KEPT> input(a, row);
-        RowOperand<Output> output(a, a.output, row);
+        Row<Input, GROUP, KEPT, ALIGNED> input(a, row);
+        RowOperand<Output, ALIGNED> output(a, a.output, row);
+        await_inputs();
+        input.fetch();
         M peak = input.fold(M(-INFINITY), [](M x) { return x; }, Largest());
         M total = input.fold(M(0), [&](M x) { return exp(x - peak); }, Sum());
         M adjustment = LOGARITHM ? log(total) : 1 / total;

@@ -13,15 +13,13 @@ template <class T, int DEPTH, int ROWS> struct Tile {
     // Rows from `end` on, and columns from `depth` on, become zeros.
     template <int THREADS>
     DEVICE void fill(const Matrix<T> &matrix, int first, int end, int depth) {
-        const int ACROSS = DEPTH / LANES;
-        UNROLL for (int pass = 0; pass < ROWS * ACROSS; pass += THREADS) {
-            int piece = pass + threadIdx.x, row = piece / ACROSS, column = piece % ACROSS * LANES;
-            bool valid = first + row < end && column < depth;
-            if (ROWS * ACROSS % THREADS == 0 || row < ROWS)
-                copy_start(&rows[row][column],
-                           matrix.data + (valid ? (first + row) * matrix.row_stride + column : 0),
-                           valid);
-        }
+        const int ACROSS = DEPTH <= 32 ? 4 : DEPTH <= 64 ? 8 : 16, SPACING = THREADS / ACROSS;
+        int row = threadIdx.x / ACROSS, column = threadIdx.x % ACROSS * LANES;
+        int left = column < depth ? end - first - row : 0;
+        const T *source = matrix.data + (first + row) * matrix.row_stride + column;
+        if (column >= DEPTH) return;
+        UNROLL for (int i = 0; i < ROWS; i += SPACING, source += SPACING * matrix.row_stride)
+            copy_start(&rows[row + i][column], source, i < left);
     }
 };
 
@@ -61,12 +59,14 @@ DEVICE void tiled_attention(const AttentionArguments &a) {
     int64_t item = blockIdx.x;
     int top = peel(item, (a.queries + QUERIES - 1) / QUERIES) * QUERIES;
     int bottom = lesser(top + QUERIES, a.queries) - 1, warp_top = top + 16 * warp;
-    Matrix<T> query(a.query, a.batch, item), key(a.key, a.batch, item),
-        value(a.value, a.batch, item);
-    Matrix<Bias> bias(a.bias, a.batch, item);
-    Matrix<Output> output(a.output, a.batch, item);
+    const Item<T, T, T, Bias, Output> matrices(a, item);
+    const Matrix<T> &query = matrices.query, &key = matrices.key, &value = matrices.value;
+    const auto &bias = matrices.bias;
+    const auto &output = matrices.output;
     int rows[2] = {warp_top + lane / 4, warp_top + lane / 4 + 8};
-    float scale = a.scale;
+    // Plain scores are scaled on their way into the exponential, which saves a step for each.
+    const bool IS_PLAIN = !CAPPED && !is_present<Bias>;
+    float scale = a.scale, exponent_scale = 1.44269504f * (IS_PLAIN ? scale : 1);
     await_inputs();
 
     Sight sight(a, item);
@@ -99,7 +99,9 @@ DEVICE void tiled_attention(const AttentionArguments &a) {
                 queries[d], &shared.queries.rows[16 * warp + lane % 16][16 * d + lane / 16 * 8]);
 
         float scores[KEY_TILE / 8][4] = {};
-        UNROLL for (int d = 0; d < DEPTH / 16; d++) UNROLL for (int k = 0; k < KEY_TILE / 16; k++) {
+        bool is_short = end - base <= 16;
+        UNROLL for (int k = 0; k < KEY_TILE / 16; k++) if (k == 0 || !is_short)
+            UNROLL for (int d = 0; d < DEPTH / 16; d++) {
             unsigned keys[4];
             load_matrices<false>(keys, &shared.keys[side].rows[16 * k + lane / 16 * 8 + lane % 8]
                                                               [16 * d + lane / 8 % 2 * 8]);
@@ -112,31 +114,34 @@ DEVICE void tiled_attention(const AttentionArguments &a) {
         UNROLL for (int r = 0; r < 2; r++) {
             UNROLL for (int i = 0; i < KEY_TILE / 4; i++) {
                 float &score = scores[i / 2][2 * r + i % 2];
-                score = CAPPED ? capped(score * scale, a.softcap) : score * scale;
+                if constexpr (!IS_PLAIN)
+                    score = CAPPED ? capped(score * scale, a.softcap) : score * scale;
                 if constexpr (is_present<Bias>)
                     score += widen(i % 2 ? biases[r][i / 2].second : biases[r][i / 2].first);
             }
-            if (!all_seen) {
+            if (__builtin_expect(!all_seen, false)) {
                 int from = sight.first(rows[r]) - base - fragment_column(),
-                    to = sight.end(rows[r]) - base - fragment_column();
-                UNROLL for (int i = 0; i < KEY_TILE / 4; i++) if (int place = i / 2 * 8 + i % 2;
-                                                                  place < from || place >= to)
+                    seen = greater(sight.end(rows[r]) - sight.first(rows[r]), 0);
+                UNROLL for (int i = 0; i < KEY_TILE / 4;
+                            i++) if (unsigned(i / 2 * 8 + i % 2 - from) >= seen)
                     scores[i / 2][2 * r + i % 2] = -INFINITY;
             }
             float peak = peaks[r];
             UNROLL for (int i = 0; i < KEY_TILE / 4; i++) peak =
                 fmaxf(peak, scores[i / 2][2 * r + i % 2]);
             peak = across<4>(peak, [](float x, float y) { return fmaxf(x, y); });
-            float zero = baseline(peak), factor = quick_exp(peaks[r] - zero);
+            float zero = baseline(peak), factor = quick_exp2((peaks[r] - zero) * exponent_scale);
             peaks[r] = peak, totals[r] *= factor;
             UNROLL for (int i = 0; i < DEPTH / 4; i++) sums[i / 2][2 * r + i % 2] *= factor;
             UNROLL for (int i = 0; i < KEY_TILE / 4; i++) {
                 float &score = scores[i / 2][2 * r + i % 2];
-                totals[r] += score = quick_exp(score - zero);
+                totals[r] += score =
+                    quick_exp2(IS_PLAIN ? fmaf(score, exponent_scale, -zero * exponent_scale)
+                                        : (score - zero) * exponent_scale);
             }
         }
 
-        UNROLL for (int k = 0; k < KEY_TILE / 16; k++) {
+        UNROLL for (int k = 0; k < KEY_TILE / 16; k++) if (k == 0 || !is_short) {
             unsigned weights[4], values[4];
             UNROLL for (int i = 0; i < 4; i++) weights[i] = Element<T>::pack(
                 scores[2 * k + i / 2][i % 2 * 2], scores[2 * k + i / 2][i % 2 * 2 + 1]);
@@ -151,8 +156,9 @@ DEVICE void tiled_attention(const AttentionArguments &a) {
 
     UNROLL for (int r = 0; r < 2; r++) {
         Normalizer normalize(a, sight, rows[r], across<4>(totals[r], Sum()));
+        int width = rows[r] <= bottom ? a.value_depth : 0;
         Output *first = output.data + rows[r] * output.row_stride + fragment_column();
-        UNROLL for (int d = 0; d < DEPTH / 8; d++) if (rows[r] <= bottom && 8 * d < a.value_depth) *
+        UNROLL for (int d = 0; d < DEPTH / 8; d++) if (8 * d < width) *
             (Pair<Output> *)(first + 8 * d) = {convert<Output>(normalize(sums[d][2 * r])),
                                                convert<Output>(normalize(sums[d][2 * r + 1]))};
     }

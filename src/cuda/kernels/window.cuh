@@ -19,14 +19,14 @@ template <int SPATIAL> struct Pixel {
         return global<T>(operand.data) + offset;
     }
 
-    // Calls visit(offset in the input, offset in `second`) for each place of the window that lies
-    // on the input. The second offset is that of the place in the kernel, or with BY_INPUT in the
+    // Calls visit(offset in the input, offset in `second`, whether it lies on the input) for each
+    // place of the window. The second offset is the place's in the kernel, or with BY_INPUT in the
     // input.
     template <bool TRANSPOSED, bool BY_INPUT, int AXIS = 0, class Visit>
     DEVICE void slide(const WindowArguments &a, const int64_t *second, Visit visit,
-                      int64_t from = 0, int64_t other = 0) const {
+                      int64_t from = 0, int64_t other = 0, bool inside = true) const {
         if constexpr (AXIS == SPATIAL) {
-            visit(from, other);
+            visit(from, other, inside);
         } else {
             const Slide axis = a.axes[AXIS];
 #pragma unroll 3
@@ -36,10 +36,11 @@ template <int SPATIAL> struct Pixel {
                     place = at[AXIS] + axis.pad_before - k * axis.dilation;
                     place = place % axis.stride ? -1 : place / axis.stride;
                 }
-                if (place < 0 || place >= axis.input) continue;
+
                 slide<TRANSPOSED, BY_INPUT, AXIS + 1>(
                     a, second, visit, from + place * a.input.strides[2 + AXIS],
-                    other + (BY_INPUT ? place : k) * second[2 + AXIS]);
+                    other + (BY_INPUT ? place : k) * second[2 + AXIS],
+                    inside && unsigned(place) < unsigned(axis.input));
             }
         }
     }
@@ -60,7 +61,7 @@ enum Pooling { MAXIMUM, MAXIMUM_WITH_INDICES, AVERAGE, NORM };
 
 // A thread takes LANES channels. The weights have no data: their strides number the input's
 // elements, for the indices.
-template <Pooling KIND, class Input, class Output, int SPATIAL>
+template <Pooling KIND, class Input, class Output, int SPATIAL, bool ALIGNED>
 DEVICE void pool(const WindowArguments &a) {
     typedef Math<Input> M;
     int64_t sets = (a.channels + LANES - 1) / LANES;
@@ -73,17 +74,23 @@ DEVICE void pool(const WindowArguments &a) {
                              channel * a.input.strides[1];
         Lanes<M> results = {};
         Lanes<int64_t> best = {};
-        pixel.template slide<false, true>(a, a.weights.strides, [&](int64_t from, int64_t number) {
-            Lanes<Input> lanes = load_lanes(input + from, a.input.strides[1], count);
-            UNROLL for (int i = 0; i < LANES; i++) {
-                M x = widen(lanes.at[i]), &result = results.at[i];
-                if constexpr (KIND == AVERAGE) result += x;
-                else if constexpr (KIND == NORM) result += power(fabs(x), a.power);
-                else if (!seen || (!(x <= result) && result == result))
-                    result = x, best.at[i] = number;
-            }
-            seen++;
-        });
+        constexpr bool IS_QUICK = KIND == MAXIMUM && is_same<M, float>;
+        if constexpr (IS_QUICK) UNROLL for (M &result : results.at) result = -INFINITY;
+        pixel.template slide<false, true>(
+            a, a.weights.strides, [&](int64_t from, int64_t number, bool inside) {
+                Lanes<Input> lanes =
+                    load_lanes<ALIGNED>(input + from, a.input.strides[1], inside ? count : 0);
+                UNROLL for (int i = 0; i < LANES; i++) {
+                    M x = widen(lanes.at[i]), &result = results.at[i];
+                    if constexpr (KIND == AVERAGE) result += x;
+                    else if constexpr (KIND == NORM) result += power(fabs(x), a.power);
+                    else if constexpr (IS_QUICK)
+                        result = larger_or_nan(result, inside ? x : -INFINITY);
+                    else if (inside && (!seen || (!(x <= result) && result == result)))
+                        result = x, best.at[i] = number;
+                }
+                seen += inside;
+            });
         UNROLL for (int i = 0; i < LANES; i++) {
             M &result = results.at[i];
             if constexpr (KIND == AVERAGE)
@@ -94,8 +101,8 @@ DEVICE void pool(const WindowArguments &a) {
                                     (channel + i) * a.weights.strides[1]
                               : -1;
         }
-        store_lanes(pixel.template in<Output>(a.output, channel), a.output.strides[1], count,
-                    results);
+        store_lanes<ALIGNED>(pixel.template in<Output>(a.output, channel), a.output.strides[1],
+                             count, results);
         if constexpr (KIND == MAXIMUM_WITH_INDICES)
             store_lanes(pixel.template in<int64_t>(a.indices, channel), a.indices.strides[1], count,
                         best);
@@ -121,11 +128,12 @@ DEVICE void plain_convolution(const WindowArguments &a) {
         M zero = a.weights_zero ? widen(((Weight *)a.weights_zero)[channel * a.weights_zero_stride])
                                 : 0,
           sum = 0;
-        pixel.template slide<TRANSPOSED, false>(a, strides, [&](int64_t from, int64_t place) {
-            for (int64_t i = 0; i < a.group_inputs; i++)
-                sum += (widen(input[from + i * a.input.strides[1]]) - input_zero) *
-                       (widen(weights[place + i * strides[!TRANSPOSED]]) - zero);
-        });
+        pixel.template slide<TRANSPOSED, false>(
+            a, strides, [&](int64_t from, int64_t place, bool inside) {
+                for (int64_t i = 0; inside && i < a.group_inputs; i++)
+                    sum += (widen(input[from + i * a.input.strides[1]]) - input_zero) *
+                           (widen(weights[place + i * strides[!TRANSPOSED]]) - zero);
+            });
         *pixel.template in<Output>(a.output, channel) = convert<Output>(sum);
     }
 }

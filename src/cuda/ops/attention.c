@@ -53,13 +53,12 @@ static AttentionArguments *launch_tiled(Binder *binder, const AttentionArguments
                                         const Operand *operands) {
     static const DeviceCode code = {"tiled_attention.cuh", "tiled_attention", .checks = false};
     int depth = (int)round_up(maximum(plan->depth, plan->value_depth), 16), warps = 4;
-    // Smaller blocks put more multiprocessors to work on a small batch.
-    if (plan->batch.count * divide_up(plan->queries, 64) <
-        binder_cuda(binder)->gpu->multiprocessors / 2)
-        warps = 2;
     Geometry geometry = {
         .blocks = {(unsigned)(plan->batch.count * divide_up(plan->queries, 16 * (int64_t)warps))},
         .threads = (unsigned)(WARP * warps),
+        .resident = depth > 64                              ? 2
+                    : is_present(&operands[ATTENTION_BIAS]) ? 3
+                                                            : 4,
         .shared_bytes = (unsigned)((16 * warps + 4 * KEY_TILE) * (depth + 8) * 2)};
     return CUDA_LAUNCH(binder, &code, geometry, AttentionArguments, "%s, %s, %s, %d, %d, %s",
                        type_of(operands), type_of(&operands[ATTENTION_BIAS]),
@@ -72,21 +71,23 @@ static AttentionArguments *launch_plain(Binder *binder, const AttentionArguments
     int64_t sets = divide_up(maximum(plan->depth, plan->value_depth), LANES);
     int group = 1;
     while (group < sets && group < WARP) group *= 2;
+    bool is_aligned = plan->depth % LANES == 0 && plan->value_depth % LANES == 0;
+    for (int i = 0; i <= ATTENTION_VALUE; i++) is_aligned &= cuda_has_aligned_rows(&operands[i]);
     bool is_deep = sets > WARP;
     int queries = plan->queries <= FEW_QUERIES || is_deep ? 1 : FEW_QUERIES;
     int threads = queries == 1 && !is_deep ? 512 : 128;
     Geometry geometry = cuda_spread(binder, plan->batch.count * divide_up(plan->queries, queries),
                                     1, (unsigned)threads);
     return CUDA_LAUNCH(binder, &code, geometry, AttentionArguments,
-                       "%s, %s, %s, %s, %s, %d, %d, %d, %d", type_of(operands),
+                       "%s, %s, %s, %s, %s, %d, %d, %d, %d, %s", type_of(operands),
                        type_of(&operands[ATTENTION_KEY]), type_of(&operands[ATTENTION_VALUE]),
                        type_of(&operands[ATTENTION_BIAS]), type_of(&operands[OUTPUT]), threads,
-                       queries, group, (int)divide_up(sets, group));
+                       queries, group, (int)divide_up(sets, group), truth(is_aligned));
 }
 
 static bool suits_tensor_cores(const AttentionArguments *plan, ElementType type) {
-    return type_is_16_bit(type) && plan->queries > FEW_QUERIES && plan->depth % LANES == 0 &&
-           plan->value_depth % LANES == 0 &&
+    return type_is_16_bit(type) && plan->scale > 0 && plan->queries > FEW_QUERIES &&
+           plan->depth % LANES == 0 && plan->value_depth % LANES == 0 &&
            maximum(plan->depth, plan->value_depth) <= DEEPEST_TILED;
 }
 
@@ -96,11 +97,11 @@ static Status check_sizes(const BindCall *call, Error *error) {
         maximum(last_size(&call->inputs[ATTENTION_QUERY]), last_size(&call->outputs[0]));
     int64_t length =
         maximum(output->count / last_size(&call->outputs[0]), value->dims[value->rank - 2]);
-    if (depth <= DEEPEST && length <= 1 << 30 && output->rank < MAX_RANK) return SARD_OK;
+    if (depth <= DEEPEST && length <= 1 << 29 && output->rank < MAX_RANK) return SARD_OK;
     return error_set(
         error, SARD_UNSUPPORTED,
         "attention of %s over %s is too large for the GPU, which takes heads of %d elements "
-        "and 2^30 queries or keys at most",
+        "and 2^29 queries or keys at most",
         tensor_text(&call->inputs[ATTENTION_QUERY].tensor).text, tensor_text(value).text, DEEPEST);
 }
 

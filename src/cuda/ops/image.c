@@ -26,6 +26,12 @@ Status cuda_window_arguments(const WindowAxis *axes, const Tensor *output,
     return SARD_OK;
 }
 
+static bool has_aligned_channels(Operand image) {
+    int64_t channels = image.tensor.dims[1];
+    operand_move_axis_last(&image, 1);
+    return channels % LANES == 0 && cuda_has_aligned_rows(&image);
+}
+
 static Status bind_pool(const BindCall *call, Error *error) {
     static const DeviceCode code = {"window.cuh", "pool", .checks = false};
     static const char *const kinds[] = {
@@ -52,9 +58,10 @@ static Status bind_pool(const BindCall *call, Error *error) {
     Geometry geometry =
         cuda_each(binder, plan.images * plan.pixels * divide_up(plan.channels, LANES));
     WindowArguments *arguments =
-        CUDA_LAUNCH(binder, &code, geometry, WindowArguments, "%s, %s, %s, %d",
+        CUDA_LAUNCH(binder, &code, geometry, WindowArguments, "%s, %s, %s, %d, %s",
                     is_present(&indices) ? "MAXIMUM_WITH_INDICES" : kinds[pooling->kind],
-                    type_of(input), type_of(output), rank - 2);
+                    type_of(input), type_of(output), rank - 2,
+                    truth(has_aligned_channels(*input) && has_aligned_channels(*output)));
     *arguments = plan;
     cuda_link_strided(binder, &arguments->input, input);
     cuda_link_strided(binder, &arguments->output, output);

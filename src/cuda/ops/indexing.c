@@ -69,15 +69,39 @@ static Indexed by_tuples(const Operand *values, const Operand *data, const Opera
     return indexed;
 }
 
+// Gathers whole rows, as an embedding does, 16 bytes at a time.
+static bool widen_elements(Indexed *indexed) {
+    Operand *moved[] = {&indexed->values, &indexed->data};
+    Tensor *indices = &indexed->indices.tensor;
+    int last = indices->rank - 1;
+    int64_t each = DEVICE_ALIGNMENT / (int64_t)element_size(moved[0]->tensor.type);
+    bool fits = last >= 0 && moved[0]->tensor.type == moved[1]->tensor.type &&
+                indices->strides[last] == 0 && indices->dims[last] % each == 0 &&
+                cuda_has_aligned_rows(moved[0]) && cuda_has_aligned_rows(moved[1]);
+    for (int i = 0; i < indexed->components; i++) fits &= indexed->strides[i] % each == 0;
+    if (!fits) return false;
+    indices->dims[last] /= each;
+    for (int i = 0; i < indexed->components; i++) indexed->strides[i] /= each;
+    for (size_t i = 0; i < COUNT_OF(moved); i++) {
+        Tensor *tensor = &moved[i]->tensor;
+        tensor->type = SARD_COMPLEX128;
+        tensor->count /= each;
+        tensor->dims[last] /= each;
+        moved[i]->offset /= each;
+        for (int axis = 0; axis < last; axis++) tensor->strides[axis] /= each;
+    }
+    return true;
+}
+
 static Status bind_indexed(Binder *binder, const char *function, const Indexed *indexed,
-                           const char *last_type) {
+                           const char *first_type, const char *last_type) {
     Operand operands[] = {indexed->values, indexed->data, indexed->indices};
     if (indexed->values.tensor.count == 0) return SARD_OK;
     Extent extent = operands_coalesce(operands, COUNT_OF(operands), 0);
     DeviceCode code = {"indexing.cuh", function, .checks = true};
     IndexArguments *arguments =
         CUDA_LAUNCH(binder, &code, cuda_each(binder, extent.count), IndexArguments, "%s, %s, %s",
-                    type_of(&indexed->data), type_of(&indexed->indices), last_type);
+                    first_type, type_of(&indexed->indices), last_type);
     *arguments = (IndexArguments){.extent = extent,
                                   .components = indexed->components,
                                   .component_stride = indexed->component_stride};
@@ -102,7 +126,9 @@ static Status bind_gather(const BindCall *call, Error *error) {
     else if (node_is(call->node, "Gather"))
         indexed = by_slices(output, data, indices, ((const Gather *)call->attributes)->axis);
     else indexed = by_elements(output, data, indices, ((const Gather *)call->attributes)->axis);
-    return bind_indexed(call->binder, "gather", &indexed, type_of(output));
+    if (widen_elements(&indexed))
+        return bind_indexed(call->binder, "gather", &indexed, "uint4", "uint4");
+    return bind_indexed(call->binder, "gather", &indexed, type_of(data), type_of(output));
 }
 
 static bool accepts_scatter(const Node *node) {
@@ -123,7 +149,8 @@ static Status bind_scatter(const BindCall *call, Error *error) {
     Indexed indexed = node_is(call->node, "ScatterND")
                           ? by_tuples(updates, output, indices, 0)
                           : by_elements(updates, output, indices, scatter->axis);
-    return bind_indexed(call->binder, "scatter", &indexed, combinations[scatter->reduction]);
+    return bind_indexed(call->binder, "scatter", &indexed, type_of(output),
+                        combinations[scatter->reduction]);
 }
 
 const GpuOperator gpu_indexing_operators[] = {

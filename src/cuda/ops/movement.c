@@ -140,7 +140,7 @@ static Status bind_range(const BindCall *call, Error *error) {
 static Status bind_one_hot(const BindCall *call, Error *error) {
     (void)error;
     Label types = {""};
-    label_append(&types, "%s, %s", type_of(&call->inputs[0]), type_of(&call->outputs[0]));
+    cuda_spell(&types, "%s, %s", type_of(&call->inputs[0]), type_of(&call->outputs[0]));
     ByPosition task = {
         "one_hot", types.text, .input = call->inputs[0],
         .scalar = binder_arrange(call->binder, &call->inputs[2], NULL),
@@ -180,7 +180,7 @@ static Status bind_cache_append(const BindCall *call, Error *error) {
                        .number = added,
                        .limit =
                            minimum(is_present(past) ? past->tensor.dims[AXIS] : 0, length - added)};
-    label_append(&types, "%s, %s, %s", type_of(&task.input), type_of(rows), type_of(call->outputs));
+    cuda_spell(&types, "%s, %s, %s", type_of(&task.input), type_of(rows), type_of(call->outputs));
     task.input.tensor.dims[AXIS] = task.other.tensor.dims[AXIS] = length;
     return bind_by_position(call, &task);
 }

@@ -14,7 +14,7 @@ Operand *cuda_allocate(const BindCall *call, int output, const int *order) {
     Operand *operand = &call->outputs[output];
     if (is_present(operand))
         binder_allocate(call->binder, operand,
-                        leaves_graph(call->node->outputs[output]) ? NULL : order);
+                        order && leaves_graph(call->node->outputs[output]) ? NULL : order);
     return operand;
 }
 

@@ -60,11 +60,20 @@ static void fill_arguments(Binder *binder, const Pass *pass, SweepArguments *arg
         cuda_link_strided(binder, &arguments->operands[i], &pass->operands[i]);
 }
 
+static bool is_flat(const Pass *pass) {
+    enum { LARGE = 1 << 20 };
+    const Sweep *sweep = &pass->sweep;
+    bool flat = sweep->extent.rank == 1 && sweep->width >= LARGE && sweep->width % LANES == 0;
+    for (int i = 0; i < pass->count; i++) flat = flat && cuda_has_aligned_rows(&pass->operands[i]);
+    return flat;
+}
+
 // Without a preamble, the formula is a copy.
 static void launch_pass(Binder *binder, const char *preamble, const Pass *pass) {
     Label types = {""};
-    for (int i = 0; i < pass->count; i++) label_append(&types, ", %s", type_of(&pass->operands[i]));
-    DeviceCode code = {"pointwise.cuh", "pointwise", .checks = true, .preamble = preamble};
+    for (int i = 0; i < pass->count; i++) cuda_spell(&types, ", %s", type_of(&pass->operands[i]));
+    DeviceCode code = {"pointwise.cuh", is_flat(pass) ? "flat_pointwise" : "pointwise",
+                       .checks = true, .preamble = preamble};
     fill_arguments(binder, pass,
                    cuda_launch(binder, &code, cuda_each(binder, pass->sweep.extent.count),
                                arguments_size(pass), "%s%s", preamble ? "Formula" : "Copy",
@@ -161,7 +170,7 @@ void cuda_bind_ending(Binder *binder, const Operand *sum, const Ending *ending,
     if (is_present(&ending->residual)) inputs[count++] = ending->residual;
     const Formula *activation = &ending->activation;
     Label scaling = {""};
-    if (ending->alpha != 1) label_append(&scaling, " * %s", float_text(ending->alpha).text);
+    if (ending->alpha != 1) cuda_spell(&scaling, " * %s", float_text(ending->alpha).text);
     const char *preamble =
         arena_format(binder_arena(binder),
                      "%s, auto sum, auto... terms) {\nreturn function::%s::apply(((widen(sum)%s) + "

@@ -5,9 +5,9 @@ enum { WARP = 32, COLUMNS_PER_BLOCK = 4, PLAIN_TILE = 32 };
 Label cuda_finish_type(const Product *product) {
     const Ending *ending = &product->ending;
     Label type = {""};
-    label_append(&type, "Finish<%s, %s, %s, function::%s>", type_of(&product->output),
-                 type_of(&ending->bias), type_of(&ending->residual),
-                 function_names[ending->activation.function]);
+    cuda_spell(&type, "Finish<%s, %s, %s, function::%s>", type_of(&product->output),
+               type_of(&ending->bias), type_of(&ending->residual),
+               function_names[ending->activation.function]);
     return type;
 }
 

@@ -39,11 +39,11 @@ static Status bind_linear(const BindCall *call, Error *error) {
     Operand input = arrange_input(call, scale.tensor.count == 1);
     bool quantizes = node_is(call->node, "QuantizeLinear");
     Label types = {""};
-    label_append(&types, "%s, %s, ", type_of(&input), type_of(&scale));
+    cuda_spell(&types, "%s, %s, ", type_of(&input), type_of(&scale));
     if (quantizes)
-        label_append(&types, "%s, ",
-                     quantize->precision ? cuda_type_name(quantize->precision) : type_of(&scale));
-    label_append(&types, "%s", type_of(&call->outputs[0]));
+        cuda_spell(&types, "%s, ",
+                   quantize->precision ? cuda_type_name(quantize->precision) : type_of(&scale));
+    cuda_spell(&types, "%s", type_of(&call->outputs[0]));
     QuantizeArguments *arguments =
         launch_elementwise(call, quantizes ? "quantize" : "dequantize", types.text, &input);
     ScaleLayout layout = scale_layout(quantize, &input.tensor, &scale.tensor);
@@ -126,8 +126,8 @@ static void bind_few_packed_rows(const BindCall *call, const Product *product) {
     Operand input = cuda_arrange(binder, &product->input, product->input.tensor.type, NULL);
     int rows = (int)input.tensor.dims[0];
     Label before = {""}, after = cuda_finish_type(product);
-    label_append(&before, "%s, ", type_of(&input));
-    label_append(&after, ", %d", rows > 2 ? FEW_ROWS : rows);
+    cuda_spell(&before, "%s, ", type_of(&input));
+    cuda_spell(&after, ", %d", rows > 2 ? FEW_ROWS : rows);
     PackedArguments *arguments =
         launch_packed(call, "packed_product", cuda_warp_per_column(product->output.tensor.dims[1]),
                       before.text, after.text);

@@ -29,6 +29,8 @@ static void share_out(ReduceArguments *plan, int64_t kept_stride) {
         outputs > 1 && llabs(kept_stride) < llabs(plan->reduced_strides[plan->reduced.rank - 1]);
     int64_t most = plan->interleaved ? BLOCK_THREADS / minimum(power_of_two_from(outputs), WARP)
                                      : BLOCK_THREADS;
+    if (plan->interleaved)
+        most = minimum(most, power_of_two_from((int64_t)ENOUGH_BLOCKS * BLOCK_THREADS / outputs));
     plan->group = (int)minimum(power_of_two_from(each / EACH_THREAD), most);
     int64_t blocks = divide_up(outputs, BLOCK_THREADS / plan->group);
     plan->parts = (int)clamp(each * (BLOCK_THREADS / plan->group) / EACH_PART, 1,
@@ -87,7 +89,7 @@ static Status bind_reduce(const BindCall *call, Error *error) {
     uint32_t axes = reduce_axes(reduce, (Tensor[]){input->tensor, call->inputs[1].tensor});
     Operand output = allocate_reduced(call, axes);
     Label reducer = {""};
-    label_append(&reducer, "%s<%s>", reducers[reduce->reduction], type_of(input));
+    cuda_spell(&reducer, "%s<%s>", reducers[reduce->reduction], type_of(input));
     cuda_bind_reduction(call->binder, reducer.text, input, axes, &output);
     return SARD_OK;
 }
@@ -99,8 +101,8 @@ static Status bind_position(const BindCall *call, Error *error) {
     uint32_t axes = 1u << axis_wrap(extreme->axis, input->tensor.rank);
     Operand output = allocate_reduced(call, axes);
     Label reducer = {""};
-    label_append(&reducer, "Position<%s, %s, %s>", type_of(input), truth(extreme->largest),
-                 truth(extreme->select_last_index));
+    cuda_spell(&reducer, "Position<%s, %s, %s>", type_of(input), truth(extreme->largest),
+               truth(extreme->select_last_index));
     cuda_bind_reduction(call->binder, reducer.text, input, axes, &output);
     return SARD_OK;
 }

@@ -15,11 +15,17 @@ static RowArguments *bind_rows(Binder *binder, const char *function, const char 
                                                  : LONGEST_BLOCK;
     int threads = group == WARP ? WARP_BLOCK : group;
     int kept = group == LONGEST_BLOCK ? 1 : (int)maximum(divide_up(sets, group), 1);
+    // The width of a softmax often grows with a cache, and should not keep changing the kernel.
+    bool is_aligned =
+        width % LANES == 0 && (rows.count >= BLOCK_THREADS || !text_equal(function, "softmax"));
+    for (int i = 0; i < ROW_OPERANDS; i++)
+        is_aligned &= !is_present(&operands[i]) || cuda_has_aligned_rows(&operands[i]);
     DeviceCode code = {"rows.cuh", function, .checks = false};
     Geometry geometry = cuda_spread(binder, rows.count, threads / group, (unsigned)threads);
-    RowArguments *arguments = CUDA_LAUNCH(binder, &code, geometry, RowArguments,
-                                          "%s, %s, %s, %d, %d", type_of(&operands[ROW_INPUT]),
-                                          type_of(&operands[ROW_OUTPUT]), types, group, kept);
+    RowArguments *arguments =
+        CUDA_LAUNCH(binder, &code, geometry, RowArguments, "%s, %s, %s, %d, %d, %s",
+                    type_of(&operands[ROW_INPUT]), type_of(&operands[ROW_OUTPUT]), types, group,
+                    kept, truth(is_aligned));
     *arguments = (RowArguments){.rows = rows, .width = width};
     Strided *sites[] = {&arguments->output, &arguments->input, &arguments->scale, &arguments->bias};
     for (int i = 0; i < ROW_OPERANDS; i++) cuda_link_strided(binder, sites[i], &operands[i]);
@@ -29,9 +35,9 @@ static RowArguments *bind_rows(Binder *binder, const char *function, const char 
 static void bind_normalized(Binder *binder, const Normalization *normalization, Operand *operands,
                             const Operand *mean, const Operand *inverse_deviation) {
     Label types = {""};
-    label_append(&types, "%s, %s, %s, %s", type_of(&operands[ROW_SCALE]),
-                 type_of(&operands[ROW_BIAS]), type_of(is_present(mean) ? mean : inverse_deviation),
-                 truth(normalization->centred));
+    cuda_spell(&types, "%s, %s, %s, %s", type_of(&operands[ROW_SCALE]),
+               type_of(&operands[ROW_BIAS]), type_of(is_present(mean) ? mean : inverse_deviation),
+               truth(normalization->centred));
     RowArguments *arguments = bind_rows(binder, "normalize", types.text, operands);
     arguments->epsilon = normalization->epsilon;
     cuda_link(binder, &arguments->mean, mean);
@@ -91,10 +97,19 @@ static Status bind_softmax(const BindCall *call, Error *error) {
     return SARD_OK;
 }
 
+// Every row reads them again, so in 32 bits they would be most of the traffic.
+static Status pack_normalization(CudaBackend *backend, Graph *graph, Node *node, Error *error) {
+    ElementType type = node->outputs[0]->shape.type;
+    for (int i = 1; i < node->input_count && type_is_16_bit(type); i++)
+        TRY(weights_pack(backend, graph, node, i, (WeightForm){.type = type}, error));
+    return SARD_OK;
+}
+
 const GpuOperator gpu_row_operators[] = {
     {BINDS(bind_normalization), .name = "LayerNormalization", .accepts = has_result,
-     .types = TYPES_KEEP_RANGE},
-    {BINDS(bind_normalization), .name = "RMSNormalization", .types = TYPES_KEEP_RANGE},
+     .types = TYPES_KEEP_RANGE, .pack = pack_normalization},
+    {BINDS(bind_normalization), .name = "RMSNormalization", .types = TYPES_KEEP_RANGE,
+     .pack = pack_normalization},
     {BINDS(bind_group_normalization), .name = "GroupNormalization", .types = TYPES_KEEP_RANGE},
     {BINDS(bind_group_normalization), .name = "InstanceNormalization", .types = TYPES_KEEP_RANGE},
     {BINDS(bind_softmax), .name = "Softmax", .types = TYPES_MIXED},

@@ -1,9 +1,8 @@
 // Chooses tiles for tiled_product.cuh, by a model of its time on an H100.
 #include "cuda/ops/product.h"
 
-#include <math.h>
-
 enum {
+    COPIERS = 128,
     SLICE = 64,
     SLICE_BYTES = 128,
     TILE_ALIGNMENT = 1024,
@@ -15,8 +14,9 @@ typedef struct {
     int rows, columns, stages, splits;
 } Tiling;
 
-// Each has about 96 KiB of stages, so that a block can start beside one of the kernel before.
-static const Tiling tilings[] = {{64, 32, 8, 1}, {64, 64, 6, 1}, {128, 64, 4, 1}, {128, 128, 3, 1}};
+// Most have 96 KiB of stages, so that a block can start beside one of the kernel before.
+static const Tiling tilings[] = {
+    {64, 32, 8, 1}, {64, 64, 6, 1}, {64, 128, 4, 1}, {128, 64, 4, 1}, {128, 128, 4, 1}};
 
 typedef struct {
     int64_t rows, columns, slices;
@@ -27,17 +27,18 @@ static Sizes sizes_of(const Product *product, int64_t rows) {
     return (Sizes){rows, weights->dims[1], divide_up(weights->dims[0], SLICE)};
 }
 
-// In cycles. A multiprocessor's time goes into loading its blocks' slices and finishing their
-// tiles.
+// In the time that a multiprocessor takes to load one row of a slice. The numbers were fitted to
+// timings of the layers of ResNet-50, BERT and ViT, where they choose within 15% of the best.
 static double estimate(Sizes sizes, Tiling tiling, int multiprocessors) {
-    const double bytes_per_cycle = 40, per_result = 0.15, per_cluster = 1000;
+    const double per_result = 0.02, per_cluster = 600, per_split = 30;
     int64_t blocks = divide_up(sizes.rows, tiling.rows) * divide_up(sizes.columns, tiling.columns) *
                      tiling.splits;
-    double loading = (double)divide_up(sizes.slices, tiling.splits) *
-                     (tiling.rows + tiling.columns) * SLICE_BYTES / bytes_per_cycle;
-    double finishing = per_result * tiling.rows * tiling.columns;
-    return (double)divide_up(blocks, multiprocessors) * (loading + finishing) +
-           (tiling.splits > 1 ? per_cluster : 0);
+    double each = (double)divide_up(sizes.slices, tiling.splits) * (tiling.rows + tiling.columns) +
+                  per_result * tiling.rows * tiling.columns;
+    if (tiling.splits == 1) return (double)divide_up(blocks, multiprocessors) * each;
+    // Clusters cannot use every multiprocessor.
+    return (double)divide_up(blocks, multiprocessors * 10 / 11) * each + per_cluster +
+           per_split * tiling.splits;
 }
 
 static Tiling choose_tiling(Sizes sizes, int multiprocessors) {
@@ -47,7 +48,9 @@ static Tiling choose_tiling(Sizes sizes, int multiprocessors) {
              tiling.splits *= 2)
             if (estimate(sizes, tiling, multiprocessors) < estimate(sizes, best, multiprocessors))
                 best = tiling;
-    if (divide_up(sizes.slices, best.splits) < FEWEST_STAGES) best.stages = FEWEST_STAGES;
+    if (best.splits > 1) best.stages--;
+    if (best.stages < FEWEST_STAGES || divide_up(sizes.slices, best.splits) <= FEWEST_STAGES)
+        best.stages = FEWEST_STAGES;
     return best;
 }
 
@@ -57,26 +60,47 @@ bool cuda_prefers_tiles(Binder *binder, ElementType type, int64_t rows, int64_t 
     if (backend->gpu->architecture != HOPPER || !type_is_16_bit(type) || rows > 1 << 30 ||
         maximum(columns, depth) > 1 << 20 || backend->options.libraries_only)
         return false;
-    return 2.0 * (double)rows * (double)columns * (double)depth < 2e9;
+    // The first convolution of a network, with its few channels, is slow in cuDNN at any size.
+    if (depth % SLICE != 0 && depth <= 512 && columns <= 64) return true;
+    return 2.0 * (double)rows * (double)columns * (double)depth < 1.5e9;
 }
 
-void cuda_bind_tiles(Binder *binder, const Product *product, const Patches *patches) {
+// The kernel reads whole sets of lanes of the bias and the residual.
+static Operand with_whole_lanes(Binder *binder, const Operand *operand) {
+    Tensor padded = operand->tensor;
+    int last = padded.rank - 1;
+    if (!is_present(operand) || (padded.dims[last] % LANES == 0 && cuda_has_aligned_rows(operand)))
+        return *operand;
+    padded.dims[last] = round_up(padded.dims[last], LANES);
+    Operand copy = cuda_temporary(binder, padded.type, &padded, NULL);
+    cuda_bind_padded_copy(binder, operand, &copy);
+    return copy;
+}
+
+void cuda_bind_tiles(Binder *binder, const Product *given, const Patches *patches) {
+    Product padded = *given, *product = &padded;
+    padded.ending.bias = with_whole_lanes(binder, &given->ending.bias);
+    padded.ending.residual = with_whole_lanes(binder, &given->ending.residual);
     static const DeviceCode code = {"tiled_product.cuh", "tiled_product", .checks = false};
     const Tensor *weights = &product->weights.tensor;
     Sizes sizes = sizes_of(product, product->output.tensor.dims[0]);
     Tiling tiling = choose_tiling(sizes, binder_cuda(binder)->gpu->multiprocessors);
+    int stage_bytes = tiling.stages * (tiling.rows + tiling.columns) * SLICE_BYTES;
+    int sum_bytes = tiling.rows * (tiling.columns + 8) * (int)sizeof(float);
+    bool is_aligned = sizes.columns % LANES == 0 && cuda_has_aligned_rows(&product->output);
     Geometry geometry = {
         .blocks = {(unsigned)(divide_up(sizes.rows, tiling.rows) *
                               divide_up(sizes.columns, tiling.columns)),
                    1, (unsigned)tiling.splits},
-        .threads = (unsigned)(2 * tiling.rows),
-        .shared_bytes = (unsigned)(tiling.stages * (tiling.rows + tiling.columns) * SLICE_BYTES +
-                                   TILE_ALIGNMENT),
+        .threads = (unsigned)(2 * tiling.rows + COPIERS),
+        .shared_bytes =
+            (unsigned)(stage_bytes + (tiling.splits > 1 ? sum_bytes : 0) + TILE_ALIGNMENT),
         .cluster = (unsigned)tiling.splits};
     ProductArguments *arguments =
-        CUDA_LAUNCH(binder, &code, geometry, ProductArguments, "%s, %s, %s, %d, %d, %d",
+        CUDA_LAUNCH(binder, &code, geometry, ProductArguments, "%s, %s, %s, %d, %d, %d, %d, %s",
                     type_of(&product->weights), patches ? "PatchReader" : "MatrixReader",
-                    cuda_finish_type(product).text, tiling.rows, tiling.columns, tiling.stages);
+                    cuda_finish_type(product).text, tiling.rows, tiling.columns, tiling.stages,
+                    tiling.splits, truth(is_aligned));
     *arguments = (ProductArguments){.input_stride = product->input.tensor.strides[0],
                                     .weight_stride = weights->strides[1],
                                     .rows = (int)sizes.rows,

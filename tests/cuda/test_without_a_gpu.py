@@ -1,0 +1,86 @@
+"""What can be checked with NVIDIA's libraries and headers alone."""
+
+import re
+from pathlib import Path
+
+import pytest
+from kernel_cases import CASES
+from support.front import report
+from support.gpu import nvidia_folder, on_gpu
+
+import sard
+
+SOURCES = Path(__file__).parents[2] / "src/cuda"
+
+# The first case that reaches each of Sard's kernels.
+ONE_OF_EACH = {case.kernel: name for name, case in reversed(CASES.items())}
+
+
+def explain(name, folder):
+    case = CASES[name]
+    (folder / "model.onnx").write_bytes(case.model.SerializeToString())
+    precision = case.options.get("precision", "fp32")
+    flags = ["--device", "cuda", "--arch", "sm_90", "--precision", precision]
+    return report("explain", folder / "model.onnx", *flags)["steps"]
+
+
+@pytest.fixture(scope="module")
+def nvrtc():
+    case = CASES["concat"]
+    with pytest.raises(sard.EPFail) as refusal:
+        on_gpu(case.model, arch="sm_90").run(None, case.feeds)
+    if "NVRTC (libnvrtc.so) was not found" in str(refusal.value):
+        pytest.skip(str(refusal.value))
+    assert "only planned, for sm_90" in str(refusal.value)
+
+
+@pytest.mark.usefixtures("nvrtc")
+@pytest.mark.parametrize("kernel", sorted(set(ONE_OF_EACH) - {"cuBLASLt", "cuDNN"}))
+def test_explain_plans_and_compiles_for_an_architecture(kernel, tmp_path):
+    name = ONE_OF_EACH[kernel]
+    case = CASES[name]
+    if any(value.dtype.kind != "f" for value in case.feeds.values()):
+        # Made-up integers may be no valid sizes, so these go through Python with their own.
+        with pytest.raises(sard.EPFail, match="only planned"):
+            on_gpu(case.model, arch="sm_90", **case.options).run(None, case.feeds)
+        return
+    steps = explain(name, tmp_path)
+    assert kernel in [step["kernel"] for step in steps]
+    assert {step["device"] for step in steps} == {"cuda:0"}
+
+
+def test_an_architecture_that_is_too_old_is_refused():
+    with pytest.raises(sard.EPFail, match=r"sm_75, and Sard needs sm_80 \(Ampere\) or later"):
+        on_gpu(CASES["concat"].model, arch="sm_75")
+
+
+def enumerations(text):
+    """The value of each enumerator that is a plain number, or follows one."""
+    values = {}
+    text = re.sub(r"/\*.*?\*/|//[^\n]*|^\s*#[^\n]*", "", text, flags=re.DOTALL | re.MULTILINE)
+    for body in re.findall(r"\benum\b[^{;]*\{(.*?)\}", text, re.DOTALL):
+        number = -1
+        for name, given in re.findall(r"(\w+)[^,=]*(?:=\s*([^,]*))?", body):
+            plain = re.fullmatch(r"0x[\da-fA-F]+|\d+", given.strip())
+            number = int(plain[0], 0) if plain else number + 1
+            values[name] = number
+    return values
+
+
+def test_constants_and_functions_are_those_of_nvidias_headers():
+    names = ["cuda", "library_types", "cublas_api", "cublasLt", "cudnn_graph", "nvrtc"]
+    folder = nvidia_folder()
+    headers = (
+        [next(folder.glob(f"*/include/{name}.h"), None) for name in names] if folder else [None]
+    )
+    if None in headers:
+        pytest.skip("needs the headers in NVIDIA's pip packages")
+    theirs = "".join(header.read_text() for header in headers)
+    ours = "".join(path.read_text() for path in SOURCES.glob("*.[ch]"))
+    known = enumerations(theirs)
+    declared = {name: value for name, value in enumerations(ours).items() if name.startswith("CU")}
+    assert len(declared) > 80
+    assert declared == {name: known.get(name) for name in declared}
+    functions = re.findall(r"FUNCTION\(\w+, ((?:cu|nvrtc)\w+)", ours)
+    assert len(functions) > 50
+    assert [name for name in functions if not re.search(rf"\b{name}\b", theirs)] == []
