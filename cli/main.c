@@ -40,7 +40,7 @@ static const Flag flags[] = {
     {"device", "cpu|cuda[:N]", LOADING " doctor", OPTION, 0, "Where to compute"},
     {"precision", "fp32|fp16|bf16", LOADING, OPTION, 0, "The type to compute in"},
     {"threads", "N", LOADING, OPTION, 0, "The most threads to use"},
-    {"arch", "sm_NN", "compile", OPTION, 0, "The GPU architecture to compile for"},
+    {"arch", "sm_NN", "compile explain", OPTION, 0, "The GPU architecture to compile for"},
     {"option", "NAME=VALUE", LOADING, REPEATED, FIELD(options), "Any option of the library"},
     {"shape", "NAME=1x128", RUNNING, REPEATED, FIELD(shapes),
      "The shape of a made-up input, or the size of a named dimension"},

@@ -49,7 +49,7 @@ def main() -> int:
         ProcessPoolExecutor(len(cases), context) as pool,
     ):
         shared = Path(folder), manager.Barrier(len(cases)), manager.Lock()
-        jobs = [pool.submit(measure, *case, *shared) for case in cases]
+        jobs = [pool.submit(measure, name, batch, *shared) for name, batch in cases]
         for (name, batch), job in zip(cases, jobs, strict=True):
             if failure := job.exception():
                 print(f"| {name} | {batch} | failed: {failure!r} |")

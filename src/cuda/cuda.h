@@ -16,7 +16,7 @@ typedef struct {
     const Log *log;           // Lasts as long as the back end.
 } CudaOptions;
 
-Status cuda_backend_create(Arena *arena, const CudaOptions *options, Backend **backend,
+Status cuda_backend_create(Arena *arena, const CudaOptions *options, Backend **created,
                            Error *error);
 
 // For values that are created without an engine.

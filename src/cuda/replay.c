@@ -140,7 +140,10 @@ static Status launch_recorded(const Batch *batch, Recording *recording, Error *e
     const CudaBackend *backend = batch->session->backend;
     if (recording->graph) {
         cuda_count(backend, COUNTER_REPLAYS);
-    } else if (recording->sightings <= CAPTURE_TRIES && recording->sightings++ > 0) {
+    } else if (recording->sightings == 0) {
+        recording->sightings = 1;
+    } else if (recording->sightings <= CAPTURE_TRIES) {
+        recording->sightings++;
         if (!capture(batch, &recording->graph, error)) cuda_count(backend, COUNTER_CAPTURES);
         else
             log_message(backend->options.log,
@@ -187,7 +190,8 @@ Status session_prepare(const Backend *backend, Plan *plan, Arena *scratch, Error
                                error);
 }
 
-static Status run_plan(Session *session, Plan *plan, Error *error) {
+static Status run_plan(const StepContext *context, Plan *plan, Error *error) {
+    Session *session = context->state;
     if (!session->backend->gpu->context)
         return error_set(error, SARD_DEVICE_ERROR,
                          "this engine was only planned, for sm_%d: load it without the option "
@@ -200,13 +204,15 @@ static Status run_plan(Session *session, Plan *plan, Error *error) {
     Recording unkept = {0};
     Recording *recording =
         session->backend->options.graphs ? find_recording(segment, &session->signature) : &unkept;
-    return conclude(&batch, launch_recorded(&batch, recording, error), error);
+    status = launch_recorded(&batch, recording, error);
+    if (!status) context->meanwhile(context->meanwhile_argument);
+    return conclude(&batch, status, error);
 }
 
 Status session_execute(Plan *plan, const StepContext *context, Error *error) {
     Session *session = context->state;
     Status status;
-    ON_GPU(session->backend->gpu, status, error, run_plan(session, plan, error));
+    ON_GPU(session->backend->gpu, status, error, run_plan(context, plan, error));
     return status;
 }
 

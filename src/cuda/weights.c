@@ -128,7 +128,8 @@ Status weights_pack(CudaBackend *backend, Graph *graph, Node *node, int index, W
         next = use->next;
         const Node *user = use->node;
         if (user == node ? use->index == index
-                         : form.order && use->index == index && user->kernel == node->kernel &&
+                         : form.order && !form.pitch && use->index == index &&
+                               user->kernel == node->kernel &&
                                attributes_equal(node->entry, user->attributes, node->attributes))
             node_set_input(use->node, index, packed);
     }

@@ -39,6 +39,10 @@ typedef struct {
     char *scratch; // As much as binder_need_scratch asked for, for each thread.
     size_t scratch_stride;
     Arena *arena; // For reference kernels. Reset after each of them.
+
+    // Work for the host, which `execute` may call while it waits for a device.
+    void (*meanwhile)(void *argument);
+    void *meanwhile_argument;
 } StepContext;
 
 typedef Status (*StepFunction)(const void *arguments, const StepContext *context, Error *error);

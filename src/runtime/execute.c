@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "ops/evaluate.h"
 #include "ops/infer.h"
+#include "runtime/foresee.h"
 
 // One stage in flight.
 typedef struct {
@@ -122,8 +123,10 @@ static Status run_segment(const Visit *visit, Error *error) {
                                 .scratch_stride = plan->scratch_size,
                                 .arena = &context->step_scratch};
     if (context->options.observer) return run_observed(context, plan, &step_context, error);
-    if (backend->execute) return backend->execute(plan, &step_context, error);
-    return run_steps(context, plan, &step_context, error);
+    if (!backend->execute) return run_steps(context, plan, &step_context, error);
+    step_context.meanwhile = foresee;
+    step_context.meanwhile_argument = &(Foresight){context, stage, &visit->frame->scratch};
+    return backend->execute(plan, &step_context, error);
 }
 
 // ---- Dynamic nodes ----

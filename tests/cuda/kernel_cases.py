@@ -100,6 +100,7 @@ def residual_block(image, channels, activation="Relu", group=1, **window):
 BLOCKS = {
     "stem": residual_block((2, 3, 46, 38), 64, kernel=(7, 7), strides=[2, 2], pads=[3] * 4),
     "odd stem": residual_block((2, 3, 45, 37), 16, kernel=(3, 3), strides=[2, 2], pads=[1] * 4),
+    "unpadded stem": residual_block((1, 4, 20, 18), 8, kernel=(3, 3), strides=[1, 2]),
     "deep": residual_block((1, 256, 7, 7), 264, kernel=(3, 3), pads=[1] * 4),
     "uneven": residual_block(
         (2, 16, 20, 22), 24, "HardSwish", kernel=(3, 3), strides=[2, 2], auto_pad="SAME_UPPER"

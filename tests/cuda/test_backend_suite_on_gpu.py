@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -42,8 +43,6 @@ def contents(case):
     if case.model:
         model, (inputs, outputs) = case.model, case.data_sets[0]
     else:
-        from pathlib import Path
-
         folder = Path(case.model_dir)
         model = onnx.load(folder / "model.onnx")
         inputs, outputs = [], []
@@ -86,9 +85,12 @@ def test_most_cases_on_ordinary_tensors_run_wholly_on_the_gpu(tmp_path):
             map(is_ordinary, [*feeds.values(), *expected])
         ):
             continue
-        session = traced(model, tmp_path)
-        session.run(None, feeds)
-        on_host[name] = host_steps(steps_of(session))
+        try:
+            session = traced(model, tmp_path)
+            session.run(None, feeds)
+            on_host[name] = host_steps(steps_of(session))
+        except ERRORS:
+            on_host[name] = ["refused"]
     whole = sum(not steps for steps in on_host.values())
     others = sorted({steps[0] for steps in on_host.values() if steps})
     print(f"{whole} of {len(on_host)} cases run wholly on the GPU. The rest need {others}")

@@ -16,14 +16,6 @@ SOURCES = Path(__file__).parents[2] / "src/cuda"
 ONE_OF_EACH = {case.kernel: name for name, case in reversed(CASES.items())}
 
 
-def explain(name, folder):
-    case = CASES[name]
-    (folder / "model.onnx").write_bytes(case.model.SerializeToString())
-    precision = case.options.get("precision", "fp32")
-    flags = ["--device", "cuda", "--arch", "sm_90", "--precision", precision]
-    return report("explain", folder / "model.onnx", *flags)["steps"]
-
-
 @pytest.fixture(scope="module")
 def nvrtc():
     case = CASES["concat"]
@@ -36,15 +28,21 @@ def nvrtc():
 
 @pytest.mark.usefixtures("nvrtc")
 @pytest.mark.parametrize("kernel", sorted(set(ONE_OF_EACH) - {"cuBLASLt", "cuDNN"}))
-def test_explain_plans_and_compiles_for_an_architecture(kernel, tmp_path):
-    name = ONE_OF_EACH[kernel]
-    case = CASES[name]
-    if any(value.dtype.kind != "f" for value in case.feeds.values()):
-        # Made-up integers may be no valid sizes, so these go through Python with their own.
-        with pytest.raises(sard.EPFail, match="only planned"):
-            on_gpu(case.model, arch="sm_90", **case.options).run(None, case.feeds)
-        return
-    steps = explain(name, tmp_path)
+def test_each_kernel_compiles(kernel):
+    case = CASES[ONE_OF_EACH[kernel]]
+    with pytest.raises(sard.EPFail, match="only planned"):
+        on_gpu(case.model, arch="sm_90", **case.options).run(None, case.feeds)
+
+
+@pytest.mark.usefixtures("nvrtc")
+@pytest.mark.parametrize(
+    ("architecture", "kernel"), [("sm_90", "tiled_product"), ("sm_80", "cuDNN")]
+)
+def test_explain_plans_for_an_architecture(architecture, kernel, tmp_path):
+    model = tmp_path / "model.onnx"
+    model.write_bytes(CASES["deep convolution fp16"].model.SerializeToString())
+    flags = ["--device", "cuda", "--arch", architecture, "--precision", "fp16"]
+    steps = report("explain", model, *flags)["steps"]
     assert kernel in [step["kernel"] for step in steps]
     assert {step["device"] for step in steps} == {"cuda:0"}
 

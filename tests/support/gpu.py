@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.graphs import assert_close, open_session
 
 import sard
-from support.graphs import assert_close, open_session
 
 
 def nvidia_folder():
@@ -21,6 +21,9 @@ def nvidia_folder():
 # An installed Sard finds them beside itself, but the one in the build folder does not.
 if nvidia_folder():
     os.environ.setdefault("SARD_CUDA_PATH", str(nvidia_folder()))
+
+# Compiled kernels stay out of the home folder, and serve the next run of the tests.
+os.environ.setdefault("SARD_CACHE", str(Path(sard.__file__).parents[2] / "cache"))
 
 needs_gpu = pytest.mark.skipif(
     sard.get_device() != "GPU", reason="needs an NVIDIA GPU; `sard doctor` says what is missing"

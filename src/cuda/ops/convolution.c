@@ -1,6 +1,7 @@
 // Convolutions. Images stay channels-last from one to the next. In order of preference, each is a
 // product of matrices, runs on Sard's tiled kernel, goes to cuDNN, or is done plainly.
 #include "cuda/dnn.h"
+#include "cuda/ops/conv_weights.h"
 #include "cuda/ops/product.h"
 #include "cuda/ops/window.h"
 #include "ops/quantized.h"
@@ -65,23 +66,6 @@ static Status bind_plainly(const Convolution *c, const Operand *input_zero,
 
 // ---- As a product ----
 
-// Whether the windows lie side by side, as they do for 1 x 1 kernels and for patch embeddings.
-static bool tiles_the_image(const Conv *conv, const Shape *weights) {
-    const Window *window = &conv->window;
-    if (conv->group != 1 || weights->rank < 3 || 2 * weights->rank - 2 > MAX_RANK) return false;
-    for (int i = 0; i < weights->rank - 2; i++) {
-        int64_t stride = window->strides.count ? window->strides.items[i] : 1;
-        bool may_pad = stride > 1 &&
-                       (window->auto_pad == PAD_SAME_UPPER || window->auto_pad == PAD_SAME_LOWER);
-        if (!dim_is(weights->dims[2 + i], stride) || may_pad ||
-            (window->dilations.count && window->dilations.items[i] != 1))
-            return false;
-    }
-    for (size_t i = 0; i < window->pads.count; i++)
-        if (window->pads.items[i] != 0) return false;
-    return true;
-}
-
 // A matrix whose rows run over the first `row_axes` axes of that order.
 static Operand as_rows(Binder *binder, const Operand *operand, const int *order, int row_axes) {
     Operand permuted = *operand;
@@ -99,12 +83,9 @@ static Product as_product(const Convolution *c, const int *weight_order) {
     return product;
 }
 
-// A few channels are better left before the kernel's axes, whose rows are longer.
-static bool has_few_channels(int64_t channels) { return channels % LANES != 0; }
-
 static Status bind_as_product(const Convolution *c, Error *error) {
     int spatial = c->rank - 2;
-    bool is_plain = has_few_channels(c->input.tensor.dims[1]);
+    bool is_plain = conv_has_few_channels(c->input.tensor.dims[1]);
     Operand patches = c->input;
     for (int i = 0; i < spatial; i++) {
         int64_t stride = patches.tensor.strides[2 + i];
@@ -246,11 +227,9 @@ static void add_height(Convolution *c) {
     channels_last(++c->rank, c->order);
 }
 
-// Tensor cores need a multiple of LANES channels. The weights were padded when they were packed.
-static void pad_channels(Convolution *c) {
-    Tensor shape = c->input.tensor, *weights = &c->weights.tensor;
-    shape.dims[1] = weights->dims[1] = round_up(shape.dims[1], LANES);
-    weights->count = count_from(weights, 0);
+static void pad_channels(Convolution *c, int64_t channels) {
+    Tensor shape = c->input.tensor;
+    shape.dims[1] = channels;
     Operand source = c->input,
             target = c->input = cuda_temporary(c->binder, c->type, &shape, c->order);
     operand_move_axis_last(&source, 1);
@@ -258,22 +237,41 @@ static void pad_channels(Convolution *c) {
     cuda_bind_padded_copy(c->binder, &source, &target);
 }
 
-static Status bind_sliding(Convolution *c, bool has_padded_weights, Error *error) {
+// Gives the input the form that conv_weights.c gave the weights, if that has more channels.
+static void match_packing(Convolution *c, const Node *node) {
+    const Datum *packed = node->inputs[CONV_WEIGHTS]->packed;
+    if (!packed || packed->tensor.dims[1] == c->weights.tensor.dims[1]) return;
+    c->weights.tensor = packed->tensor;
+    c->weights.tensor.data = NULL;
+    bool is_paired = conv_pairs_pixels(node);
+    pad_channels(c, packed->tensor.dims[1] / (is_paired ? 2 : 1));
+    if (!is_paired) return;
+    Tensor *input = &c->input.tensor;
+    input->dims[1] *= 2;
+    input->dims[3] /= 2;
+    input->strides[3] *= 2;
+    WindowAxis *axis = &c->axes[1];
+    *axis = (WindowAxis){input->dims[3],
+                         axis->output,
+                         packed->tensor.dims[3],
+                         1,
+                         1,
+                         divide_up(axis->pad_before, 2),
+                         0};
+    axis->pad_after = maximum(axis->output + axis->kernel - 1 - axis->input - axis->pad_before, 0);
+}
+
+static Status bind_sliding(Convolution *c, Error *error) {
     if (c->rank == 3) add_height(c);
     bool done = false;
     if (c->type != SARD_FLOAT64 && c->rank <= DNN_RANK && c->input.tensor.count > 0) {
-        if (has_padded_weights) pad_channels(c);
+
         done = suits_tiles(c, error);
         if (done) c->input = cuda_arrange(c->binder, &c->input, c->type, c->order);
         if (done) bind_tiled(c);
         else TRY(bind_on_library(c, &done, error));
     }
     return done ? SARD_OK : bind_plainly(c, &(Operand){0}, &(Operand){0}, error);
-}
-
-static bool has_padded_channels(const Node *node) {
-    const Value *weights = node->inputs[CONV_WEIGHTS];
-    return weights->packed && !dim_is(weights->shape.dims[1], weights->packed->tensor.dims[1]);
 }
 
 static Status bind_conv(const BindCall *call, Error *error) {
@@ -296,9 +294,10 @@ static Status bind_conv(const BindCall *call, Error *error) {
         ending.bias = (Operand){0};
     }
     Operand sum = c.output;
-    if (tiles_the_image(conv, &call->node->inputs[CONV_WEIGHTS]->shape))
+    match_packing(&c, call->node);
+    if (conv_tiles_the_image(conv, &call->node->inputs[CONV_WEIGHTS]->shape))
         TRY(bind_as_product(&c, error));
-    else TRY(bind_sliding(&c, has_padded_channels(call->node), error));
+    else TRY(bind_sliding(&c, error));
     if (!is_fused) cuda_bind_ending(c.binder, &sum, &ending, &call->outputs[0]);
     return SARD_OK;
 }
@@ -309,7 +308,7 @@ static Status bind_conv_transpose(const BindCall *call, Error *error) {
     conv_transpose_resolve(conv, &c.input.tensor, &c.weights.tensor, c.axes);
     c.is_transposed = true;
     c.ending.bias = call->inputs[CONV_BIAS];
-    return bind_sliding(&c, false, error);
+    return bind_sliding(&c, error);
 }
 
 static Status bind_integer_conv(const BindCall *call, Error *error) {
@@ -320,28 +319,12 @@ static Status bind_integer_conv(const BindCall *call, Error *error) {
                         error);
 }
 
-static Status pack_conv(CudaBackend *backend, Graph *graph, Node *node, Error *error) {
-    const Shape *weights = &node->inputs[CONV_WEIGHTS]->shape;
-    const Conv *conv = node_is(node, "Conv") ? node->attributes : NULL;
-    int order[MAX_RANK];
-    channels_last(weights->rank, order);
-    WeightForm form = {product_type(backend, weights->type), order, 0};
-    if (conv && conv->group == 1 && node->inputs[CONV_WEIGHTS]->constant && weights->rank >= 3 &&
-        has_few_channels(weights->dims[1].number)) {
-        if (tiles_the_image(conv, weights)) form.order = NULL;
-        else if (type_is_16_bit(form.type)) form.pitch = round_up(weights->dims[1].number, LANES);
-    }
-    TRY(weights_pack(backend, graph, node, CONV_WEIGHTS, form, error));
-    return weights_pack(backend, graph, node, CONV_BIAS,
-                        (WeightForm){.type = node->outputs[0]->shape.type}, error);
-}
-
 static bool is_unfused(const Node *node) { return !node->inputs[INTEGER_SCALE]; }
 
 const GpuOperator gpu_convolution_operators[] = {
-    {BINDS(bind_conv), .name = "Conv", .types = TYPES_PRODUCT, .pack = pack_conv},
+    {BINDS(bind_conv), .name = "Conv", .types = TYPES_PRODUCT, .pack = conv_pack},
     {BINDS(bind_conv_transpose), .name = "ConvTranspose", .types = TYPES_PRODUCT,
-     .pack = pack_conv},
+     .pack = conv_pack},
     {BINDS(bind_integer_conv), .name = "ConvInteger", .accepts = is_unfused},
     {.name = NULL},
 };

@@ -42,4 +42,4 @@ bool cuda_prefers_tiles(Binder *binder, ElementType type, int64_t rows, int64_t 
                         int64_t depth);
 
 // With patches, the input is a dense channels-last image.
-void cuda_bind_tiles(Binder *binder, const Product *product, const Patches *patches);
+void cuda_bind_tiles(Binder *binder, const Product *given, const Patches *patches);
