@@ -14,10 +14,14 @@ from pathlib import Path
 
 DATABASE = "compile_commands.json"
 CLANG_TIDY = Path(sys.executable).with_name("clang-tidy")
+# For files that this build leaves out, such as the fuzz targets, whose flags are guessed.
+INCLUDES = [
+    f"--extra-arg=-I{Path(__file__).resolve().parents[1] / name}" for name in ("include", "src")
+]
 
 
 def is_clean(database_folder: str, file: str) -> bool:
-    command = [str(CLANG_TIDY), "--quiet", "-p", database_folder, file]
+    command = [str(CLANG_TIDY), "--quiet", *INCLUDES, "-p", database_folder, file]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         print(result.stdout or result.stderr, end="", flush=True)
