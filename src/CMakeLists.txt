@@ -5,6 +5,11 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS
 file(GLOB simd_sources CONFIGURE_DEPENDS cpu/simd/*.c)
 list(FILTER sources EXCLUDE REGEX "/cpu/simd/")
 
+# These leave their loops for the compiler to vectorise.
+if(NOT SARD_SANITIZE)
+  set_source_files_properties(base/element.c cpu/simd/integers.c PROPERTIES COMPILE_OPTIONS -O3)
+endif()
+
 add_library(sard_internal INTERFACE)
 target_include_directories(sard_internal INTERFACE ${PROJECT_SOURCE_DIR}/include .)
 target_compile_definitions(sard_internal INTERFACE _GNU_SOURCE SARD_BUILDING)

@@ -61,3 +61,13 @@ Operand operand_slice(const Operand *operand, int axis, int64_t first, int64_t s
     slice.offset += first * operand->tensor.strides[axis];
     return slice;
 }
+
+void allocate_reduced(Binder *binder, Operand *output, const Tensor *input, uint32_t axes,
+                      const Order *order) {
+    Tensor result = output->tensor;
+    output->tensor.rank = input->rank;
+    for (int i = 0; i < input->rank; i++)
+        output->tensor.dims[i] = axes >> i & 1 ? 1 : input->dims[i];
+    binder_allocate(binder, output, order->axes);
+    tensor_reshape(&output->tensor, result.rank, result.dims);
+}

@@ -75,6 +75,10 @@ Operand arrange_rows(Binder *binder, const Operand *operand, const Order *order,
 // The same for one axis that must be dense, with any strides in the others.
 Operand arrange_dense_axis(Binder *binder, const Operand *operand, int axis);
 
+// Gives memory to what is left of the input without some axes, in the order of those that remain.
+void allocate_reduced(Binder *binder, Operand *output, const Tensor *input, uint32_t axes,
+                      const Order *order);
+
 // The part of an operand from `first` on, `size` long, along one axis.
 Operand operand_slice(const Operand *operand, int axis, int64_t first, int64_t size);
 
@@ -85,6 +89,6 @@ void cpu_bind_copy(Binder *binder, const Operand *source, const Operand *target)
 // Fills a dense operand with one element, or with zeros if that is absent or NULL.
 void cpu_bind_fill(Binder *binder, const Operand *element, const Operand *target);
 
-// Gives the output memory, and computes a chain of float and bool instructions into it.
+// Gives the output memory, and computes a chain of instructions into it.
 void cpu_bind_pointwise(Binder *binder, const Instruction *instructions, int count,
                         const Operand *inputs, int input_count, Operand *output);

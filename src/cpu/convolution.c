@@ -11,17 +11,29 @@ enum { FEW_CHANNELS = 16 };
 
 // ---- Packing ----
 
+// Groups of a few filters would leave most of a panel empty, so this many of them are joined into
+// one group, with zero weights between them.
+static int64_t groups_joined(int64_t groups, int64_t filters) {
+    int64_t joined = maximum(PANEL / maximum(filters / groups, 1), 1);
+    while (groups % joined != 0) joined--;
+    return joined;
+}
+
 // For each group, panels whose depth runs through the taps and then the channels.
 static void fill_panels(const Cpu *cpu, const Node *node, const Value *weights, void *target) {
     const Tensor *tensor = &weights->constant->tensor;
     int64_t groups = ((const Conv *)node->attributes)->group, taps = count_from(tensor, 2);
-    int64_t filters = tensor->dims[0] / groups, channels = tensor->dims[1], depth = taps * channels;
+    int64_t filters = tensor->dims[0] / groups, channels = tensor->dims[1];
+    int64_t joined = groups_joined(groups, tensor->dims[0]), depth = taps * joined * channels;
     for (int64_t group = 0; group < groups; group++) {
-        const char *first = (const char *)tensor->data + group * filters * depth * 4;
-        float *panels = (float *)target + group * round_up(filters, PANEL) * depth;
+        const char *first = (const char *)tensor->data + group * filters * taps * channels * 4;
+        float *panels =
+            (float *)target + group / joined * round_up(joined * filters, PANEL) * depth;
+        int64_t place = group % joined;
         for (int64_t tap = 0; tap < taps; tap++)
-            pack_matrix(cpu, &(Matrix){first + tap * 4, channels, filters, taps, depth}, NULL,
-                        panels + tap * channels * PANEL, depth * PANEL, 0);
+            pack_matrix(cpu, &(Matrix){first + tap * 4, channels, filters, taps, taps * channels},
+                        NULL, panels + (tap * joined + place) * channels * PANEL, depth * PANEL,
+                        place * filters);
     }
 }
 
@@ -35,6 +47,9 @@ static Status pack_filters(Cpu *cpu, Graph *graph, Node *node, Error *error) {
         return SARD_OK;
     Label name = {""};
     label_append(&name, PACKING_FILTERS "%" PRId64 " groups", groups);
+    int64_t joined = groups_joined(groups, weights.dims[0]);
+    if (joined > 1) label_append(&name, PACKING_JOINED "%" PRId64, joined);
+    // Joining makes a group deeper but not wider than one panel, so the size stays the same.
     size_t size = panels_size(count_from(&weights, 1), weights.dims[0] / groups);
     Packing packing = {name.text, memory_size(size, (size_t)groups), fill_panels};
     return cpu_pack(cpu, graph, node, CONV_WEIGHTS, &packing, error);
@@ -165,21 +180,24 @@ ConvProduct conv_product(const BindCall *call, const Operand *input) {
     Operand weights = call->inputs[CONV_WEIGHTS];
     Image image = image_resolve(input, &conv->window, &weights.tensor);
     Order order = order_channels_last(image.result.rank);
-    int64_t filters = weights.tensor.dims[0], depth = count_from(&weights.tensor, 1);
-    Gemm gemm = {.batches = conv->group,
+    bool packed = call->node->inputs[CONV_WEIGHTS]->packing != NULL;
+    int64_t filters = weights.tensor.dims[0],
+            joined = packed ? groups_joined(conv->group, filters) : 1;
+    int64_t groups = conv->group / joined, depth = joined * count_from(&weights.tensor, 1);
+    Gemm gemm = {.batches = groups,
                  .rows = image.result.count / filters,
-                 .columns = filters / conv->group,
+                 .columns = filters / groups,
                  .segments = count_from(&weights.tensor, 2),
-                 .depth = weights.tensor.dims[1],
-                 .packed = call->node->inputs[CONV_WEIGHTS]->packing != NULL,
+                 .depth = joined * weights.tensor.dims[1],
+                 .packed = packed,
                  .right_row_stride = 1,
                  .right_column_stride = depth,
                  .output_stride = filters,
                  .epilogue = {.alpha = 1}};
     gemm.output_batch_stride = gemm.bias_batch_stride = gemm.residual_batch_stride = gemm.columns;
-    gemm.left_batches = gemm_batch_starts(binder, conv->group, gemm.depth);
-    gemm.right_batches = gemm_batch_starts(binder, conv->group,
-                                           depth * round_up(gemm.columns, gemm.packed ? PANEL : 1));
+    gemm.left_batches = gemm_batch_starts(binder, groups, gemm.depth);
+    gemm.right_batches =
+        gemm_batch_starts(binder, groups, depth * round_up(gemm.columns, packed ? PANEL : 1));
     if (!gemm.packed) weights = binder_arrange(binder, &weights, order.axes);
     if (!input->deferred) bind_left(binder, &image, &order, &gemm);
     return (ConvProduct){gemm, image, weights};

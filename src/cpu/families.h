@@ -25,6 +25,7 @@ FAMILY(spectrum)
 
 // General.
 FAMILY(reduce)
+FAMILY(search)
 FAMILY(movement)
 FAMILY(scatter)
 FAMILY(pointwise)

@@ -76,6 +76,17 @@ static inline void map_pair(const MapKernels *map, Function function, const floa
     map->functions[function](&(Formula){function, 0, 0}, (const float *[]){a, b}, output, count);
 }
 
+// ---- Integers (simd/integers.c) ----
+
+// Takes three operands, whatever it uses of them. An integer is an int64, and a bool a float.
+typedef void (*IntegerKernel)(const void *const *operands, void *output, int64_t count);
+
+typedef struct {
+    IntegerKernel functions[FUNCTION_COUNT]; // NULL where there is none.
+    IntegerKernel to_float, to_truth, from_float;
+    IntegerKernel load_flags, store_flags; // Between a bool's byte and its float.
+} IntegerKernels;
+
 // ---- Along rows (simd/rows.c) ----
 
 // The output may be the input in each.
@@ -190,6 +201,7 @@ typedef struct {
     const char *name;
     const GemmKernels *gemm;
     const MapKernels *map;
+    const IntegerKernels *integers;
     const RowKernels *rows;
     const SlidingKernels *sliding;
     const WinogradKernels *winograd;

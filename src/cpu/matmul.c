@@ -67,11 +67,63 @@ static const Tensor *batches_of(Binder *binder, const Tensor *matrices, const Te
     return batches;
 }
 
+// Each row of a matrix with one vector, for which packing would cost more than the product.
+typedef struct {
+    const RowKernels *kernels;
+    const float *matrix, *vector;
+    float *output;
+    int64_t rows, stride, depth;
+} MatrixByVector;
+
+static void multiply_rows(const void *arguments, Share share) {
+    const MatrixByVector *step = arguments;
+    step->kernels->dot_rows(step->vector, step->matrix + share.first * step->stride,
+                            share.end - share.first, step->stride, step->depth,
+                            step->output + share.first);
+}
+
+static Status run_matrix_by_vector(const void *arguments, const StepContext *context,
+                                   Error *error) {
+    (void)error;
+    const MatrixByVector *step = arguments;
+    cpu_parallel(context, step->rows, step->depth, multiply_rows, step);
+    return SARD_OK;
+}
+
+static bool is_matrix_by_vector(const BindCall *call) {
+    const MatMul *matmul = call->attributes;
+    return call->inputs[MATMUL_B].tensor.rank == 1 && call->inputs[MATMUL_A].tensor.count > 0 &&
+           matmul->alpha == 1 && matmul->activation.function == FUNCTION_IDENTITY &&
+           !call->node->inputs[MATMUL_BIAS] && !call->node->inputs[MATMUL_RESIDUAL];
+}
+
+static Status bind_matrix_by_vector(const BindCall *call) {
+    const Tensor *left = &call->inputs[MATMUL_A].tensor;
+    uint32_t last = 1u << (left->rank - 1);
+    Order order = order_with_last(left, last);
+    int64_t stride;
+    Operand matrix = arrange_rows(call->binder, &call->inputs[MATMUL_A], &order, 1, &stride);
+    Operand vector = binder_arrange(call->binder, &call->inputs[MATMUL_B], NULL);
+    allocate_reduced(call->binder, &call->outputs[0], left, last, &order);
+    MatrixByVector *step =
+        BINDER_STEP(call->binder, "matrix by vector", run_matrix_by_vector, MatrixByVector);
+    *step = (MatrixByVector){.kernels = cpu_of(call)->kernels->rows,
+                             .rows = call->outputs[0].tensor.count,
+                             .stride = stride,
+                             .depth = vector.tensor.count};
+    binder_link(call->binder, (void *)&step->matrix, &matrix);
+    binder_link(call->binder, (void *)&step->vector, &vector);
+    binder_link(call->binder, (void *)&step->output, &call->outputs[0]);
+    binder_count_operations(call->binder, 2.0 * (double)left->count);
+    return SARD_OK;
+}
+
 static Status bind(const BindCall *call, Error *error) {
     const MatMul *matmul = call->attributes;
     Binder *binder = call->binder;
     Operand left = call->inputs[MATMUL_A];
     int right_rank = call->inputs[MATMUL_B].tensor.rank;
+    if (is_matrix_by_vector(call)) return bind_matrix_by_vector(call);
     if (right_rank == 1 || (left.tensor.rank == 1 && right_rank > 2))
         return binder_use_reference(call, error);
     Operand right = right_matrices(call);

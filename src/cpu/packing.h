@@ -10,6 +10,7 @@
 #define PACKING_FILTERS "filter panels in " // Then the number of groups.
 #define PACKING_SPREAD "tap panels in "     // Likewise.
 #define PACKING_GATES "gate panels in "     // Likewise.
+#define PACKING_JOINED ", joined by "       // May follow that, with a number.
 #define PACKING_TAPS "taps"
 
 typedef struct {

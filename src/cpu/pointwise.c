@@ -1,17 +1,25 @@
 // Element-wise operators, alone or in chains, as one pass over blocks that stay in the first-level
-// cache. Everything is a float inside, and a bool is zero or one.
+// cache. Inside, an integer is an int64 and everything else a float, a bool being zero or one.
 #include "cpu/backend.h"
 
 enum { BLOCK = 512, MAX_REGISTERS = MAX_POINTWISE_INPUTS + MAX_POINTWISE_INSTRUCTIONS };
 
+// The spare line keeps neighbouring blocks out of each other's cache sets.
+typedef union {
+    float floats[BLOCK];
+    int64_t integers[BLOCK + CACHE_LINE / sizeof(int64_t)];
+} Block;
+
 typedef struct {
-    MapKernel kernel;
+    MapKernel on_floats; // One of the two is set.
+    IntegerKernel on_integers;
     Formula formula;
     int operands[3];
+    ElementType type; // Of the result.
 } Operation;
 
 typedef struct {
-    const MapKernels *kernels;
+    const Kernels *kernels;
     Tensor *tensors; // The output and then the inputs, broadcast and coalesced.
     int input_count;
     Operation *operations;
@@ -22,17 +30,59 @@ typedef struct {
 
 static bool is_native(ElementType type) { return type == SARD_FLOAT32 || type == SARD_BOOL; }
 
-static bool can_run(const Instruction *instruction, Value *const *inputs, int input_count) {
-    Function function = instruction->formula.function;
-    for (int i = 0; i < function_arity(function); i++) {
-        int operand = instruction->operands[i];
-        ElementType type = operand < input_count ? inputs[operand]->shape.type : SARD_FLOAT32;
-        // Loading converts to float, which is all that a cast from such a type does.
-        bool converts = function == FUNCTION_CAST && element_infos[type].wide &&
-                        (type != SARD_FLOAT64 || instruction->type == SARD_FLOAT32);
-        if (!is_native(type) && !converts) return false;
+static bool is_integer(ElementType type) {
+    return type_in(type, TYPES_INTEGER) && type != SARD_UINT64 && element_infos[type].bits >= 8;
+}
+
+// What a type is held as inside.
+static ElementType inner_type(ElementType type) {
+    return is_integer(type) ? SARD_INT64 : SARD_FLOAT32;
+}
+
+// For the functions of one operand that have no vector form.
+static void map_by_reference(const Formula *formula, const float *const *operands, float *output,
+                             int64_t count) {
+    double numbers[BLOCK];
+    elements_convert(SARD_FLOAT32, operands[0], SARD_FLOAT64, numbers, (size_t)count);
+    formula_apply(formula, numbers, (size_t)count);
+    elements_convert(SARD_FLOAT64, numbers, SARD_FLOAT32, output, (size_t)count);
+}
+
+static void choose_cast(const Kernels *kernels, ElementType from, Operation *operation) {
+    ElementType to = operation->type;
+    const IntegerKernels *integers = kernels->integers;
+    if (is_integer(from)) {
+        operation->on_integers = is_integer(to)    ? integers->functions[FUNCTION_IDENTITY]
+                                 : to == SARD_BOOL ? integers->to_truth
+                                                   : integers->to_float;
+    } else if (is_native(from) && is_integer(to)) {
+        operation->on_integers = integers->from_float;
+    } else if (is_native(from) || (to == SARD_FLOAT32 && element_infos[from].wide)) {
+        // Loading has converted to float. Either of a number and itself is its truth.
+        operation->on_floats =
+            kernels->map->functions[to == SARD_BOOL ? FUNCTION_OR : FUNCTION_IDENTITY];
     }
-    return is_native(instruction->type) && function != FUNCTION_MOD && function != FUNCTION_FMOD;
+}
+
+// Has neither kernel if the instruction cannot run here. `types` are those of the registers.
+static Operation operation_of(const Kernels *kernels, const Instruction *instruction,
+                              const ElementType *types) {
+    Operation operation = {.formula = instruction->formula, .type = instruction->type};
+    Function function = instruction->formula.function;
+    bool all_native = true, all_integers = true;
+    for (int i = 0; i < 3; i++) {
+        operation.operands[i] = instruction->operands[minimum(i, function_arity(function) - 1)];
+        all_native &= is_native(types[operation.operands[i]]);
+        all_integers &=
+            is_integer(types[operation.operands[i]]) || (function == FUNCTION_WHERE && i == 0);
+    }
+    if (!is_native(operation.type) && !is_integer(operation.type)) return operation;
+    if (function == FUNCTION_CAST) choose_cast(kernels, types[operation.operands[0]], &operation);
+    else if (all_integers) operation.on_integers = kernels->integers->functions[function];
+    else if (all_native && kernels->map->functions[function])
+        operation.on_floats = kernels->map->functions[function];
+    else if (all_native && function_arity(function) == 1) operation.on_floats = map_by_reference;
+    return operation;
 }
 
 // A lone operator is a chain of one, which is written to `single`.
@@ -45,59 +95,69 @@ static Pointwise chain_of(const Node *node, Instruction *single) {
 }
 
 static bool accepts(const Node *node) {
+    extern const Kernels kernels_portable; // Every instruction set has the same functions.
     Instruction single;
     Pointwise chain = chain_of(node, &single);
-    for (int i = 0; i < chain.count; i++)
-        if (!can_run(&chain.instructions[i], node->inputs, node->input_count)) return false;
-    return chain.count > 0;
+    if (chain.count == 0) return false;
+    ElementType types[MAX_REGISTERS];
+    for (int i = 0; i < node->input_count; i++) {
+        types[i] = node->inputs[i]->shape.type;
+        if (!element_infos[types[i]].wide) return false;
+    }
+    for (int i = 0; i < chain.count; i++) {
+        Operation operation = operation_of(&kernels_portable, &chain.instructions[i], types);
+        if (!operation.on_floats && !operation.on_integers) return false;
+        types[node->input_count + i] = operation.type;
+    }
+    return true;
 }
 
 // ---- Running ----
 
-// For the functions of one operand that have no vector form.
-static void map_by_reference(const Formula *formula, const float *const *operands, float *output,
-                             int64_t count) {
-    double numbers[BLOCK];
-    elements_convert(SARD_FLOAT32, operands[0], SARD_FLOAT64, numbers, (size_t)count);
-    formula_apply(formula, numbers, (size_t)count);
-    elements_convert(SARD_FLOAT64, numbers, SARD_FLOAT32, output, (size_t)count);
+static void convert(IntegerKernel kernel, const void *source, void *target, int64_t count) {
+    kernel((const void *[]){source, source, source}, target, count);
 }
 
-static void load_run(const Chain *chain, const Tensor *input, int64_t offset, int64_t count,
-                     float *block) {
-    int64_t stride = input->strides[input->rank - 1], size = (int64_t)element_size(input->type);
-    const char *source = (const char *)input->data + offset * size;
-    if (stride == 0) {
-        float value = input->type == SARD_FLOAT32 ? *(const float *)source
-                                                  : (float)element_number(input->type, source, 0);
-        chain->kernels->fill(value, block, count);
-    } else if (input->type == SARD_FLOAT32) {
-        elements_copy(source, stride, block, 1, count, sizeof(float));
-    } else if (input->type == SARD_BOOL) {
-        for (int64_t i = 0; i < count; i++) block[i] = source[i * stride] ? 1 : 0;
-    } else {
-        uint64_t dense[BLOCK];
-        elements_copy(source, stride, dense, 1, count, (size_t)size);
-        elements_convert(input->type, dense, SARD_FLOAT32, block, (size_t)count);
+// Brings some of an input's elements into their inner type.
+static void load_run(const Chain *chain, ElementType type, const char *source, int64_t stride,
+                     int64_t count, void *target) {
+    size_t size = element_size(type);
+    if (type == SARD_FLOAT32 && stride == 0) {
+        chain->kernels->map->fill(*(const float *)source, target, count);
+        return;
     }
+    Block dense;
+    bool is_inner = type == inner_type(type);
+    if (stride != 1 || is_inner) {
+        elements_copy(source, stride, is_inner ? target : &dense, 1, count, size);
+        source = (const char *)&dense;
+    }
+    if (type == SARD_BOOL) convert(chain->kernels->integers->load_flags, source, target, count);
+    else if (!is_inner && is_integer(type))
+        element_infos[type].widen(source, target, (size_t)count);
+    else if (!is_inner) elements_convert(type, source, SARD_FLOAT32, target, (size_t)count);
 }
 
-// The input's floats for a stretch of the output: where they lie, or else gathered into the block.
-static const float *load(const Chain *chain, const Tensor *input, int64_t position, int64_t count,
-                         float *block) {
+// The input for a stretch of the output: where it lies, or else gathered into the block.
+static const void *load(const Chain *chain, const Tensor *input, int64_t position, int64_t count,
+                        Block *block) {
     int last = input->rank - 1;
+    int64_t size = (int64_t)element_size(input->type),
+            inner_size = (int64_t)element_size(inner_type(input->type));
     int64_t length = input->dims[last], column = last ? position % length : position;
     int64_t offset = last ? tensor_offset(input, position) : position * input->strides[0];
     bool in_one_row = column + count <= length;
-    if (input->type == SARD_FLOAT32 && input->strides[last] == 1 &&
+    if (input->type == inner_type(input->type) && input->strides[last] == 1 &&
         (in_one_row || tensor_is_dense(input)))
-        return (const float *)input->data + offset;
+        return (const char *)input->data + offset * size;
 
     int64_t row = in_one_row ? 0 : position / length % input->dims[last - 1];
     for (int64_t done = 0;;) {
         int64_t run = minimum(length - column, count - done);
-        load_run(chain, input, offset, run, block + done);
-        if ((done += run) == count) return block;
+        load_run(chain, input->type, (const char *)input->data + offset * size,
+                 input->strides[last], run, (char *)block + done * inner_size);
+        done += run;
+        if (done == count) return block;
         offset += input->strides[last - 1] - column * input->strides[last];
         column = 0;
         if (++row < input->dims[last - 1]) continue;
@@ -112,38 +172,49 @@ static bool is_uniform(const Tensor *input) {
     return true;
 }
 
-static void compute_block(const Chain *chain, const float **registers, float *blocks,
+static void apply(const Operation *operation, const void *const *registers, void *result,
+                  int64_t count) {
+    const void *x = registers[operation->operands[0]], *y = registers[operation->operands[1]],
+               *z = registers[operation->operands[2]];
+    if (operation->on_floats)
+        operation->on_floats(&operation->formula, (const float *[]){x, y, z}, result, count);
+    else operation->on_integers((const void *[]){x, y, z}, result, count);
+}
+
+static void compute_block(const Chain *chain, const void **registers, Block *blocks,
                           int64_t position, int64_t count) {
     const Tensor *output = &chain->tensors[0];
-    float *result = NULL;
-    for (int i = 0; i < chain->count; i++) {
+    char *target = (char *)output->data + position * (int64_t)element_size(output->type);
+    for (int i = 0, own = chain->input_count; i < chain->count; i++, own++) {
         const Operation *operation = &chain->operations[i];
-        const int *from = operation->operands;
-        bool direct = i == chain->count - 1 && output->type == SARD_FLOAT32;
-        result = direct ? (float *)output->data + position
-                        : blocks + (ptrdiff_t)(chain->input_count + i) * BLOCK;
-        const float *operands[] = {registers[from[0]], registers[from[1]], registers[from[2]]};
-        operation->kernel(&operation->formula, operands, result, count);
-        registers[chain->input_count + i] = result;
+        const ElementInfo *info = &element_infos[operation->type];
+        bool last = i == chain->count - 1,
+             is_inner = operation->type == inner_type(operation->type);
+        void *result = last && is_inner ? (void *)target : &blocks[own];
+        apply(operation, registers, result, count);
+        registers[own] = result;
+        if (operation->type == SARD_BOOL) {
+            if (last) convert(chain->kernels->integers->store_flags, result, target, count);
+        } else if (!is_inner) { // A narrower integer wraps around after each operation.
+            Block narrow;
+            info->narrow(result, last ? (void *)target : &narrow, (size_t)count);
+            if (!last) info->widen(&narrow, result, (size_t)count);
+        }
     }
-    if (output->type != SARD_BOOL || !result) return;
-    uint8_t *flags = (uint8_t *)output->data + position;
-    for (int64_t i = 0; i < count; i++) flags[i] = result[i] != 0;
 }
 
 static void run_share(const void *arguments, Share share) {
     const Chain *chain = arguments;
     const Tensor *inputs = chain->tensors + 1;
-    float *blocks = (float *)share.scratch;
-    const float *registers[MAX_REGISTERS] = {0};
+    Block *blocks = (Block *)share.scratch;
+    const void *registers[MAX_REGISTERS] = {0};
     bool uniform[MAX_POINTWISE_INPUTS];
     for (int i = 0; i < chain->input_count; i++) {
-        registers[i] = blocks + (ptrdiff_t)i * BLOCK;
+        registers[i] = &blocks[i];
         uniform[i] = is_uniform(&inputs[i]);
         if (uniform[i])
-            chain->kernels->fill((float)element_number(inputs[i].type, inputs[i].data, 0),
-                                 blocks + (ptrdiff_t)i * BLOCK,
-                                 minimum(share.end - share.first, BLOCK));
+            load_run(chain, inputs[i].type, inputs[i].data, 0,
+                     minimum(share.end - share.first, BLOCK), &blocks[i]);
     }
     // Long rows are taken one at a time, so that what is broadcast over them need not be gathered.
     int64_t length = chain->tensors[0].dims[chain->tensors[0].rank - 1];
@@ -151,9 +222,7 @@ static void run_share(const void *arguments, Share share) {
         count = minimum(share.end - position, BLOCK);
         if (length >= BLOCK / 2) count = minimum(count, length - position % length);
         for (int i = 0; i < chain->input_count; i++)
-            if (!uniform[i])
-                registers[i] =
-                    load(chain, &inputs[i], position, count, blocks + (ptrdiff_t)i * BLOCK);
+            if (!uniform[i]) registers[i] = load(chain, &inputs[i], position, count, &blocks[i]);
         compute_block(chain, registers, blocks, position, count);
     }
 }
@@ -167,22 +236,6 @@ static Status run(const void *arguments, const StepContext *context, Error *erro
 
 // ---- Binding ----
 
-static Operation operation_of(const MapKernels *kernels, const Instruction *instruction) {
-    Operation operation = {.formula = instruction->formula};
-    Function function = instruction->formula.function;
-    for (int i = 0; i < function_arity(function); i++)
-        operation.operands[i] = instruction->operands[i];
-    if (function == FUNCTION_CAST && instruction->type == SARD_BOOL) {
-        function = FUNCTION_OR; // With itself.
-        operation.operands[1] = operation.operands[0];
-    } else if (function == FUNCTION_CAST) {
-        function = FUNCTION_IDENTITY;
-    }
-    operation.kernel =
-        kernels->functions[function] ? kernels->functions[function] : map_by_reference;
-    return operation;
-}
-
 // How many different elements a broadcast tensor has.
 static int64_t distinct_count(const Tensor *tensor) {
     int64_t count = 1;
@@ -194,13 +247,17 @@ void cpu_bind_pointwise(Binder *binder, const Instruction *instructions, int cou
                         const Operand *inputs, int input_count, Operand *output) {
     Chain *chain = BINDER_STEP(binder, "pointwise", run, Chain);
     Arena *arena = binder_arena(binder);
-    *chain = (Chain){.kernels = ((const Cpu *)binder_backend(binder))->kernels->map,
+    *chain = (Chain){.kernels = ((const Cpu *)binder_backend(binder))->kernels,
                      .tensors = arena_reserve(arena, (size_t)input_count + 1, sizeof(Tensor)),
                      .input_count = input_count,
                      .operations = arena_reserve(arena, (size_t)count, sizeof(Operation)),
                      .count = count};
-    for (int i = 0; i < count; i++)
-        chain->operations[i] = operation_of(chain->kernels, &instructions[i]);
+    ElementType types[MAX_REGISTERS];
+    for (int i = 0; i < input_count; i++) types[i] = inputs[i].tensor.type;
+    for (int i = 0; i < count; i++) {
+        chain->operations[i] = operation_of(chain->kernels, &instructions[i], types);
+        types[input_count + i] = instructions[i].type;
+    }
 
     // The output follows the layout of the largest input.
     const Tensor *leader = &chain->tensors[1];
@@ -216,7 +273,7 @@ void cpu_bind_pointwise(Binder *binder, const Instruction *instructions, int cou
     binder_link(binder, (void *)&chain->tensors[0].data, output);
     for (int i = 0; i < input_count; i++)
         binder_link(binder, (void *)&chain->tensors[1 + i].data, &inputs[i]);
-    binder_need_scratch(binder, (size_t)(input_count + count) * BLOCK * sizeof(float));
+    binder_need_scratch(binder, (size_t)(input_count + count) * sizeof(Block));
     binder_count_operations(binder, (double)output->tensor.count * count);
 }
 

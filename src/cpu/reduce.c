@@ -78,15 +78,8 @@ static Status bind(const BindCall *call, Error *error) {
     }
     Operand input = binder_arrange(call->binder, &call->inputs[0], order.axes);
 
-    // The output keeps the order of the axes that remain.
     Operand *output = &call->outputs[0];
-    Tensor result = output->tensor;
-    output->tensor.rank = inputs[0].rank;
-    for (int i = 0; i < inputs[0].rank; i++)
-        output->tensor.dims[i] = axes >> i & 1 ? 1 : inputs[0].dims[i];
-    binder_allocate(call->binder, output, order.axes);
-    tensor_reshape(&output->tensor, result.rank, result.dims);
-
+    allocate_reduced(call->binder, output, &inputs[0], axes, &order);
     Reducing *step = BINDER_STEP(call->binder, "reduce", run, Reducing);
     *step = reducing;
     binder_link(call->binder, (void *)&step->input, &input);

@@ -56,6 +56,16 @@ static bool find_panels(const char *name, const Tensor *weight, Panels *panels) 
     return dims[0] % groups == 0;
 }
 
+// How many narrow groups share each panel, with zeros between them; zero if they cannot.
+static int64_t joined_in(const char *name, const Panels *panels) {
+    const char *suffix = strstr(name, PACKING_JOINED);
+    if (!suffix) return 1;
+    int64_t joined = groups_in(suffix, PACKING_JOINED);
+    bool fits = joined > 0 && joined <= PANEL && joined * panels->columns <= PANEL &&
+                panels->width == PANEL;
+    return fits && panels->groups % joined == 0 ? joined : 0;
+}
+
 // Where a column starts in the plain weight. It counts through all groups.
 static int64_t plain_start(const Panels *panels, int64_t column) {
     int64_t depth = panels->taps * panels->channels, columns = panels->columns;
@@ -64,15 +74,18 @@ static int64_t plain_start(const Panels *panels, int64_t column) {
     return column / columns * depth * columns + own % filters * panels->column_taps + own / filters;
 }
 
-static void copy_out(const Panels *panels, const float *source, float *target) {
+static void copy_out(const Panels *panels, int64_t joined, const float *source, float *target) {
     int64_t depth = panels->taps * panels->channels, width = panels->width;
     int64_t padded = round_up(panels->columns, width);
     for (int64_t column = 0; column < panels->groups * panels->columns; column++) {
-        int64_t place = column / panels->columns * padded + column % panels->columns;
-        const float *next = source + place / width * width * depth + place % width;
+        int64_t group = column / panels->columns, together = joined * panels->columns;
+        int64_t place = group / joined * padded + column % together;
+        const float *next = source + place / width * width * depth * joined + place % width +
+                            group % joined * panels->channels * width;
         int64_t start = plain_start(panels, column),
                 step = panels->columns_are_last ? panels->columns : 1;
-        for (int64_t tap = 0; tap < panels->taps; tap++)
+        for (int64_t tap = 0; tap < panels->taps;
+             tap++, next += (joined - 1) * panels->channels * width)
             for (int64_t channel = 0; channel < panels->channels; channel++, next += width)
                 target[start + (channel * panels->taps + tap) * step] = *next;
     }
@@ -82,7 +95,7 @@ static Status unpack(Value *value, Error *error) {
     Tensor weight;
     Panels panels;
     shape_to_tensor(&value->shape, &weight);
-    if (!find_panels(value->packing, &weight, &panels))
+    if (!find_panels(value->packing, &weight, &panels) || !joined_in(value->packing, &panels))
         return error_set(error, SARD_UNSUPPORTED,
                          "the engine holds its weight as '%s', which only the tuned CPU kernels "
                          "read; use the original model here",
@@ -99,7 +112,8 @@ static Status unpack(Value *value, Error *error) {
     const float *packed = value->packed->tensor.data;
     int tile = winograd_size_of(value->packing);
     if (tile) winograd_unpack(tile, packed, &value->constant->tensor);
-    else if (weight.count) copy_out(&panels, packed, value->constant->tensor.data);
+    else if (weight.count)
+        copy_out(&panels, joined_in(value->packing, &panels), packed, value->constant->tensor.data);
     datum_release(value->packed);
     value->packed = NULL;
     value->packing = NULL;

@@ -108,6 +108,50 @@ static void chains_agree_under_any_broadcasting_and_layout(void **state) {
     trial_compare(*state, (Comparison){chain, 300, "pointwise", 0, false});
 }
 
+static Value *integer_chain(Trial *trial) {
+    static const ElementType types[] = {SARD_INT64, SARD_INT32, SARD_INT8, SARD_UINT8, SARD_UINT16};
+    static const Function arithmetic[] = {FUNCTION_ADD, FUNCTION_SUB, FUNCTION_MUL, FUNCTION_MIN,
+                                          FUNCTION_MAX};
+    ElementType type = types[trial_integer(trial, 0, COUNT_OF(types) - 1)];
+    Function function = arithmetic[trial_integer(trial, 0, COUNT_OF(arithmetic) - 1)];
+    Function comparison = (Function)trial_integer(trial, FUNCTION_EQUAL, FUNCTION_GREATER_OR_EQUAL);
+    Tensor like = random_dims(trial, 1);
+    Value *inputs[] = {broadcast_input(trial, like, type), broadcast_input(trial, like, type),
+                       broadcast_input(trial, like, SARD_FLOAT32)};
+    const Instruction instructions[] = {
+        {{.function = function}, type, {0, 1}},
+        {{.function = comparison}, SARD_BOOL, {3, 0}},
+        {{.function = FUNCTION_WHERE}, type, {4, 1, 3}},
+        {{.function = FUNCTION_CAST}, SARD_FLOAT32, {5}},
+        {{.function = FUNCTION_DIV}, SARD_FLOAT32, {6, 2}},
+        {{.function = FUNCTION_CAST}, SARD_INT16, {7}},
+        {{.function = FUNCTION_NEG}, SARD_INT16, {8}},
+        {{.function = FUNCTION_ABS}, SARD_INT16, {9}},
+        {{.function = FUNCTION_CAST}, SARD_BOOL, {10}},
+    };
+    return emit_pointwise(&trial->builder, (Values){inputs, 3}, instructions,
+                          (int)trial_integer(trial, 1, COUNT_OF(instructions)));
+}
+
+static void integer_chains_wrap_around_as_separate_operators_do(void **state) {
+    trial_compare(*state, (Comparison){integer_chain, 300, "pointwise", 0, false});
+}
+
+// Rounding makes ties, and the square root NaNs.
+static Value *search(Trial *trial) {
+    Tensor like = random_dims(trial, 1);
+    Value *input = emit(&trial->builder, VALUES(input_like(trial, &like)), "%s",
+                        trial_chance(trial, 70) ? "Round" : "Sqrt");
+    const char *name = trial_chance(trial, 50) ? "ArgMax" : "ArgMin";
+    int axis = (int)trial_integer(trial, 0, like.rank - 1), keep = trial_chance(trial, 50);
+    return emit(&trial->builder, VALUES(input), "%s axis=%d keepdims=%d select_last_index=%d", name,
+                axis, keep, trial_chance(trial, 50));
+}
+
+static void searches_agree_on_ties_and_nan(void **state) {
+    trial_compare(*state, (Comparison){search, 200, "search", 0, false});
+}
+
 static Value *softmax(Trial *trial) {
     Tensor like = random_dims(trial, 1);
     Value *input = emit(
@@ -225,6 +269,8 @@ int main(void) {
         TEST(functions_keep_their_relative_accuracy_and_special_values),
         TEST(gelu_and_its_kin_keep_their_absolute_accuracy),
         TEST(chains_agree_under_any_broadcasting_and_layout),
+        TEST(integer_chains_wrap_around_as_separate_operators_do),
+        TEST(searches_agree_on_ties_and_nan),
         TEST(softmax_agrees_along_any_axis),
         TEST(normalizations_agree),
         TEST(reductions_agree_over_any_axes),

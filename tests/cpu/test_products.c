@@ -47,6 +47,18 @@ static void products_of_several_blocks_agree(void **state) {
     trial_compare(*state, (Comparison){large_product, 30, "gemm", 2e-5, false});
 }
 
+static Value *by_vector(Trial *trial) {
+    int64_t dims[] = {trial_integer(trial, 1, 3), trial_integer(trial, 1, 200),
+                      trial_integer(trial, 1, 300)};
+    int rank = (int)trial_integer(trial, 1, 3);
+    Value *matrix = floats(trial, rank, dims + 3 - rank);
+    return emit(&trial->builder, VALUES(matrix, floats(trial, 1, dims + 2)), "MatMul");
+}
+
+static void products_with_a_vector_agree(void **state) {
+    trial_compare(*state, (Comparison){by_vector, 50, "matrix by vector", 2e-6, false});
+}
+
 static Value *numbers_for_each_batch(Trial *trial, int64_t batch, int64_t low, int64_t high) {
     if (trial_chance(trial, 50)) return NULL;
     Datum *numbers = datum_tensor(trial->arena, SARD_INT64, DIMS(batch, 1));
@@ -94,6 +106,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(products_of_every_tile_size_agree),
         TEST(products_of_several_blocks_agree),
+        TEST(products_with_a_vector_agree),
         TEST(attention_agrees_with_masks_windows_and_grouped_heads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -73,6 +73,15 @@ static void general_convolutions_agree(void **state) {
     trial_compare(*state, (Comparison){general, 150, "gemm", 5e-6, false});
 }
 
+static Value *narrow_groups(Trial *trial) {
+    int64_t groups = trial_integer(trial, 2, 12), channels = trial_integer(trial, 1, 9);
+    return grouped(trial, 2, groups, channels, trial_integer(trial, 2, 8), true);
+}
+
+static void narrow_groups_that_share_a_panel_agree(void **state) {
+    trial_compare(*state, (Comparison){narrow_groups, 50, "gemm", 5e-6, false});
+}
+
 // Without an activation, which would hide how large the sums are.
 static Value *deep(Trial *trial) {
     RandomWindow window = random_window(trial, 1);
@@ -178,9 +187,13 @@ static void transposed_convolutions_agree(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(general_convolutions_agree),    TEST(convolutions_deeper_than_a_block_agree),
-        TEST(depthwise_convolutions_agree),  TEST(winograd_convolutions_agree),
-        TEST(separable_blocks_agree),        TEST(poolings_agree),
+        TEST(general_convolutions_agree),
+        TEST(narrow_groups_that_share_a_panel_agree),
+        TEST(convolutions_deeper_than_a_block_agree),
+        TEST(depthwise_convolutions_agree),
+        TEST(winograd_convolutions_agree),
+        TEST(separable_blocks_agree),
+        TEST(poolings_agree),
         TEST(transposed_convolutions_agree),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -149,6 +149,7 @@ def test_a_large_transposed_weight_is_unpacked_and_a_tied_one_stored_once(tmp_pa
     ("name", "shapes", "attributes", "layout"),
     [
         ("ConvTranspose", [(1, 4, 3, 3), (4, 7, 2, 3)], {"group": 2}, b"tap panels"),
+        ("Conv", [(1, 18, 5, 5), (24, 3, 2, 3)], {"group": 6}, b"joined by 3"),
         (
             "GRU",
             [(3, 1, 4), (2, 15, 4), (2, 15, 5)],
@@ -157,12 +158,22 @@ def test_a_large_transposed_weight_is_unpacked_and_a_tied_one_stored_once(tmp_pa
         ),
     ],
 )
-def test_transposed_and_recurrent_weights_are_unpacked(tmp_path, name, shapes, attributes, layout):
+def test_the_less_common_layouts_are_unpacked(tmp_path, name, shapes, attributes, layout):
     model, feeds = build_op(
         name, [noise(*shape) for shape in shapes], constant=(1, 2), **attributes
     )
     engine = compile_to(tmp_path / "a.sard", model.SerializeToString())
     assert layout in engine.read_bytes()
+    plain = sard.InferenceSession(engine, options_with({"kernels": "reference"}))
+    assert_close(plain.run(None, feeds), run(model, feeds, **REFERENCE))
+
+
+@pytest.mark.parametrize(("side", "tile"), [(9, 2), (18, 4)])
+def test_winograd_weights_are_unpacked_to_within_rounding(tmp_path, side, tile):
+    inputs = [noise(1, 33, side, side), noise(20, 33, 3, 3) / 17]
+    model, feeds = build_op("Conv", inputs, constant=(1,))
+    engine = compile_to(tmp_path / "a.sard", model.SerializeToString())
+    assert f"winograd tiles of {tile}".encode() in engine.read_bytes()
     plain = sard.InferenceSession(engine, options_with({"kernels": "reference"}))
     assert_close(plain.run(None, feeds), run(model, feeds, **REFERENCE))
 

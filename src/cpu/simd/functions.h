@@ -104,3 +104,31 @@ INLINE Vector vector_round(Vector x) {
     return vector_select(magnitude < 0x1p23f, vector_copy_sign((magnitude + 0x1p23f) - 0x1p23f, x),
                          x);
 }
+
+INLINE bool vector_all(Mask mask) {
+    return vector_sum((Vector)(~mask & (Mask)vector_broadcast(1))) == 0;
+}
+
+// For positive, normal, finite numbers. x = 2^n * m with m near one, and log m = 2 atanh(s) with
+// s = (m - 1) / (m + 1).
+INLINE Vector vector_log_normal(Vector x) {
+    Mask n = ((Mask)x - (Mask)vector_broadcast(0.707106781f)) >> 23;
+    Vector m = (Vector)((Mask)x - n * (1 << 23)), s = (m - 1) / (m + 1);
+    Vector series = s * POLYNOMIAL(s * s, 2.f / 9, 2.f / 7, 2.f / 5, 2.f / 3, 2);
+    return vector_fma(__builtin_convertvector(n, Vector), vector_broadcast(0.693147181f), series);
+}
+
+// sin(x + quarters * pi / 2), for |x| up to 4096.
+INLINE Vector vector_sine_small(Vector x, int quarters) {
+    Vector rounded = vector_fma(x, vector_broadcast(0.636619772f), vector_broadcast(ROUNDER));
+    Vector n = rounded - ROUNDER, r = x;
+    // pi / 2 in parts, all but the last of so few bits that their products with n are exact.
+    static const float parts[] = {0x1.92p0f, 0x1.FB4p-12f, 0x1.444p-24f, 0x1.68C234p-39f};
+    UNROLLED
+    for (size_t i = 0; i < COUNT_OF(parts); i++) r = vector_fma(n, vector_broadcast(-parts[i]), r);
+    Vector sine = r * POLYNOMIAL(r * r, 1.f / 362880, -1.f / 5040, 1.f / 120, -1.f / 6, 1);
+    Vector cosine = POLYNOMIAL(r * r, 1.f / 40320, -1.f / 720, 1.f / 24, -0.5f, 1);
+    Mask quadrant = (Mask)rounded + quarters;
+    Vector magnitude = vector_select((quadrant & 1) != 0, cosine, sine);
+    return vector_select((quadrant & 2) != 0, -magnitude, magnitude);
+}

@@ -2,6 +2,7 @@
 #include "cpu/simd/functions.h"
 #include "cpu/simd/table.h"
 
+#include <float.h>
 #include <math.h>
 
 typedef Vector (*VectorFunction)(Vector x, Vector y, Vector z, float alpha, float beta);
@@ -30,6 +31,20 @@ INLINE Vector each_power(Vector x, Vector y) {
     return x;
 }
 
+// The C library takes the rare number outside the quick range.
+INLINE Vector vector_log(Vector x) {
+    Mask quick = (x >= FLT_MIN) & (x <= FLT_MAX);
+    Vector result = vector_log_normal(vector_select(quick, x, vector_broadcast(1)));
+    return vector_all(quick) ? result : vector_select(quick, result, each_lane(logf, x));
+}
+
+INLINE Vector vector_sine(Vector x, int quarters) {
+    Mask quick = vector_abs(x) <= 4096;
+    Vector result = vector_sine_small(vector_select(quick, x, vector_zero()), quarters);
+    return vector_all(quick) ? result
+                             : vector_select(quick, result, each_lane(quarters ? cosf : sinf, x));
+}
+
 INLINE Vector negative_part(Vector x, Vector below) { return vector_select(x < 0, below, x); }
 
 // e^x - 1, by the series where the subtraction would lose the digits.
@@ -50,10 +65,10 @@ INLINE Vector vector_expm1(Vector x) {
     X(SQRT, vector_sqrt(x))                                                                        \
     X(EXP, vector_exp(x))                                                                          \
     X(EXPM1, vector_expm1(x))                                                                      \
-    X(LOG, each_lane(logf, x))                                                                     \
+    X(LOG, vector_log(x))                                                                          \
     X(ERF, vector_erf(x))                                                                          \
-    X(SIN, each_lane(sinf, x))                                                                     \
-    X(COS, each_lane(cosf, x))                                                                     \
+    X(SIN, vector_sine(x, 0))                                                                      \
+    X(COS, vector_sine(x, 1))                                                                      \
     X(TANH, vector_tanh(x))                                                                        \
     X(SIGMOID, vector_sigmoid(x))                                                                  \
     X(RELU, vector_max(vector_zero(), x))                                                          \

@@ -7,6 +7,7 @@ const Kernels FOR_THIS_VARIANT(kernels) = {
     .name = TEXT_OF(VARIANT),
     .gemm = &FOR_THIS_SET(gemm),
     .map = &FOR_THIS_SET(map),
+    .integers = &FOR_THIS_SET(integers),
     .rows = &FOR_THIS_SET(rows),
     .sliding = &FOR_THIS_SET(sliding),
     .blend = &FOR_THIS_SET(blend),

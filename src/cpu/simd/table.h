@@ -9,6 +9,7 @@
 
 extern const GemmKernels FOR_THIS_SET(gemm);
 extern const MapKernels FOR_THIS_SET(map);
+extern const IntegerKernels FOR_THIS_SET(integers);
 extern const RowKernels FOR_THIS_SET(rows);
 extern const SlidingKernels FOR_THIS_SET(sliding);
 extern const BlendKernels FOR_THIS_SET(blend);
