@@ -17,7 +17,7 @@ C_FILES = $(wildcard $(shell git ls-files -co --exclude-standard '*.c' '*.h'))
 .PHONY: build demo test test-c test-sanitized test-python test-models bench lint format clean \
 	test-gpu bench-gpu gpu-build \
 	test-fuzz fuzz test-install test-clients dotnet test-dotnet bench-dotnet operators \
-	lint-format lint-python lint-c developer-build
+	bench-engines lint-format lint-python lint-c developer-build
 
 build: ## The libraries and the sard command
 	@scripts/install-system compiler cmake
@@ -53,7 +53,8 @@ test-fuzz: ## A short, seeded run of each fuzz target
 
 fuzz: developer-build ## Fuzz models and engines; ARGS are libFuzzer's
 	@scripts/install-system fuzzer
-	@CC=clang scripts/build $(BUILD)-fuzz -DSARD_FUZZ=ON -DSARD_SANITIZE=address,undefined
+	CC=clang cmake -S . -B $(BUILD)-fuzz -G Ninja -DSARD_FUZZ=ON -DSARD_SANITIZE=address,undefined
+	cmake --build $(BUILD)-fuzz --target fuzz_model fuzz_engine
 	rm -rf $(BUILD)-fuzz/corpus && $(PYTHON) -m fuzz.seeds $(BUILD)-fuzz/corpus
 	cd $(BUILD)-fuzz && for target in model engine; do \
 		./fuzz_$$target -max_total_time=1200 -timeout=120 $(ARGS) corpus/$$target || exit; done
@@ -98,6 +99,9 @@ gpu-build:
 	@$(if $(GPU_READY),,$(MAKE) $(VENV)/.has-gpu)
 	@scripts/install-system compiler cmake
 	@scripts/build $(BUILD) -DSARD_PYTHON=ON -DPython_EXECUTABLE=$(GPU_EXECUTABLE)
+
+bench-engines: developer-build $(VENV)/.has-bench ## The start from a saved engine, beside ORT's
+	$(PYTHON) -m bench.engines $(ARGS)
 
 lint: lint-format lint-python lint-c ## Check format, lint and types
 

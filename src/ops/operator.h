@@ -201,7 +201,7 @@ Signature operator_signature(const Operator *entry);
 
 // Whether a bit of `deciding`, `moved` or `optional_outputs` covers that position.
 static inline bool signature_marks(uint32_t bits, int named_count, int position) {
-    return (bits >> minimum(position, named_count - 1)) & 1;
+    return named_count > 0 && (bits >> minimum(position, named_count - 1)) & 1;
 }
 
 // Checks that the inputs (without captures) fit the signature, and sets the outputs' types.

@@ -295,6 +295,7 @@ def test_stale_shapes_are_ignored_but_a_wrong_output_type_is_refused():
         ([op("Neg", "z", "y")], r"node 'y' \(Neg\): the input 'z' is not an input"),
         ([op("Neg", "x", "z")], "the output 'y' is not an input"),
         ([op("Neg", "x", "y"), op("Abs", "x", "y")], "the name 'y' is given to two values"),
+        ([op("SequenceEmpty", "x", "y")], "1 inputs, expected at most 0"),
         ([op("Neg", "x", "y", speed=2)], "unknown attribute 'speed'"),
         ([op("MatMul", "x x", "y", activation="Relu")], "unknown attribute 'activation'"),
         ([op("MatMul", "x x x", "y")], "3 inputs, expected at most 2"),
