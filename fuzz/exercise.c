@@ -35,7 +35,7 @@ static Datum *make_input(Arena *arena, const SardType *type) {
         return datum_container(arena, type->kind, (Datum *[]){item, item}, count);
     }
     int rank = type->rank < 0 ? 2 : type->rank;
-    int64_t dims[MAX_RANK], count = 1;
+    int64_t dims[MAX_RANK] = {0}, count = 1;
     for (int i = 0; i < rank; i++) {
         dims[i] = type->rank < 0 || type->dims[i] < 0 ? 3 : type->dims[i];
         count *= dims[i];
