@@ -393,8 +393,9 @@ typedef struct {
 //
 // An input may be NULL if it has a default or is optional. An output that is NULL receives a new
 // value, which the caller frees. Any other output is filled in place, and must be a tensor of the
-// right type and shape; a repeated run of that kind allocates no memory. On failure no new value is
-// returned. options may be NULL.
+// right type and shape. It may be an input's memory, but not another output's. Repeating such a run
+// allocates no memory, unless the model has strings, containers, subgraphs or operators whose sizes
+// depend on data. On failure no new value is returned. options may be NULL.
 SARD_API SardStatus sard_run(SardEngine *engine, SardValue *const *inputs, SardValue **outputs,
                              const SardRunOptions *options, SardError *error);
 

@@ -11,10 +11,9 @@ typedef struct {
 
 static bool accepts(const Node *node) {
     const Conv *conv = node->attributes;
-    const Value *weights = node->inputs[CONV_WEIGHTS];
-    return cpu_accepts_floats(node) && value_is_constant(weights) && weights->shape.rank <= 4 &&
-           conv->group > 1 && dim_is(weights->shape.dims[0], conv->group) &&
-           dim_is(weights->shape.dims[1], 1);
+    const Shape *weights = &node->inputs[CONV_WEIGHTS]->shape;
+    return cpu_accepts_floats(node) && (weights->rank == 3 || weights->rank == 4) &&
+           conv->group > 1 && dim_is(weights->dims[0], conv->group) && dim_is(weights->dims[1], 1);
 }
 
 // [tap][channel]
@@ -27,6 +26,7 @@ static void fill_taps(const Cpu *cpu, const Node *node, const Value *weights, vo
 }
 
 static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
+    if (!value_is_constant(node->inputs[CONV_WEIGHTS])) return SARD_OK;
     Tensor weights;
     shape_to_tensor(&node->inputs[CONV_WEIGHTS]->shape, &weights);
     Packing packing = {PACKING_TAPS, panels_size(count_from(&weights, 2), weights.dims[0]),
@@ -60,12 +60,26 @@ static Status run(const void *arguments, const StepContext *context, Error *erro
     return SARD_OK;
 }
 
+// Weights that come at run time are copied into the packed layout by a step.
+static Operand packed_taps(const BindCall *call) {
+    const Operand *weights = &call->inputs[CONV_WEIGHTS];
+    if (call->node->inputs[CONV_WEIGHTS]->packing) return *weights;
+    Tensor padded = weights->tensor;
+    padded.dims[0] = round_up(padded.dims[0], PANEL);
+    Operand whole = binder_temporary(call->binder, SARD_FLOAT32, padded.rank, padded.dims);
+    tensor_set_order(&whole.tensor, order_with_last(&whole.tensor, 1).axes);
+    Operand taps = operand_slice(&whole, 0, 0, weights->tensor.dims[0]);
+    cpu_bind_copy(call->binder, weights, &taps);
+    return taps;
+}
+
 static Status bind(const BindCall *call, Error *error) {
     Operand input = call->inputs[CONV_INPUT];
     if (input.deferred && separable_pays(call, NULL)) return separable_bind(call, NULL, error);
     TRY(binder_realize(call->binder, &input, error));
     const Conv *conv = call->attributes;
-    const Operand *weights = &call->inputs[CONV_WEIGHTS];
+    Operand taps = packed_taps(call);
+    const Operand *weights = &taps;
     Image image = image_resolve(&input, &conv->window, &weights->tensor);
     Order order = order_channels_last(image.result.rank);
     image.input = arrange_dense_axis(call->binder, &image.input, 1);

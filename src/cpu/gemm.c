@@ -98,6 +98,7 @@ void gemm_plan(Gemm *gemm, const Cpu *cpu, Binder *binder) {
     double cost = work * (double)maximum(gemm->rows, 4) / (double)gemm->rows;
     int64_t most_tasks = cost < 1e15 ? maximum((int64_t)(cost / LEAST_TASK), 1) : INT32_MAX;
     gemm->kernels = cpu->kernels->gemm;
+    gemm->row_kernels = cpu->kernels->rows;
     gemm->threads = (int)minimum(cpu->backend.threads, most_tasks);
     int64_t tasks =
         gemm->threads > 1 ? minimum((int64_t)gemm->threads * TASKS_PER_THREAD, most_tasks) : 1;
@@ -158,11 +159,29 @@ static Epilogue epilogue_of(const Gemm *gemm, const Part *part) {
     return epilogue;
 }
 
+// A single row uses each weight once, so it reads them where they lie if it can.
+static bool multiply_one_row(const Gemm *gemm, const float *right, GemmBlock *block) {
+    if (gemm->rows > 1 || gemm->find_rows) return false;
+    if (gemm->right_row_stride == 1)
+        gemm->row_kernels->dot_rows(block->left, right, block->columns, gemm->right_column_stride,
+                                    block->depth, block->output);
+    else if (gemm->right_column_stride == 1)
+        gemm->row_kernels->mix_rows(block->left, right, block->depth, gemm->right_row_stride,
+                                    block->columns, block->output);
+    else return false;
+    // Nothing is left but the epilogue.
+    block->depth = 0;
+    block->resume = true;
+    gemm->kernels->multiply(block);
+    return true;
+}
+
 // Packs each piece of the right-hand side just before it is used.
 static void multiply_unpacked(const Gemm *gemm, const Part *part, GemmBlock *block, float *panels) {
     const float *right = gemm->right + batch_start(gemm->right_batches, part->batch) +
                          part->column * gemm->right_column_stride;
     block->panels = panels;
+    if (multiply_one_row(gemm, right, block)) return;
     int64_t done = 0;
     do {
         const char *start = (const char *)(right + done * gemm->right_row_stride);

@@ -34,6 +34,7 @@ struct Gemm {
 
     // Set by gemm_plan.
     const GemmKernels *kernels;
+    const RowKernels *row_kernels;
     int threads;
     int64_t row_blocks, column_blocks, block_columns;
     bool columns_outermost;

@@ -41,7 +41,8 @@ void separable_offer_depthwise(Node *depthwise) {
 void separable_offer_projection(Node *projection) {
     Node *producer = projection->inputs[CONV_INPUT]->producer;
     const Shape *weights = &projection->inputs[CONV_WEIGHTS]->shape;
-    if (producer && producer->kernel == &cpu_depthwise[0].kernel && is_plain_product(projection) &&
+    if (producer && producer->kernel == &cpu_depthwise[0].kernel &&
+        producer->inputs[CONV_WEIGHTS]->packing && is_plain_product(projection) &&
         dim_is(shape_count_between(weights, 2, weights->rank), 1))
         producer->deferrable = can_defer(producer, projection);
 }

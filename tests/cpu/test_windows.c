@@ -100,7 +100,8 @@ static void convolutions_deeper_than_a_block_agree(void **state) {
 
 static Value *depthwise(Trial *trial) {
     int spatial = (int)trial_integer(trial, 1, 2);
-    return grouped(trial, spatial, trial_integer(trial, 2, 130), 1, 1, true);
+    int64_t channels = trial_integer(trial, 2, 130);
+    return grouped(trial, spatial, channels, 1, 1, trial_chance(trial, 75));
 }
 
 static void depthwise_convolutions_agree(void **state) {
