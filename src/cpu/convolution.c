@@ -171,7 +171,9 @@ static void bind_left(Binder *binder, Image *image, const Order *order, Gemm *ge
     }
     image->input = arrange_dense_axis(binder, &image->input, 1);
     gemm->find_rows = find_rows;
-    gemm->geometry = geometry_of(binder, image, gemm->depth);
+    const Geometry *geometry = geometry_of(binder, image, gemm->depth);
+    gemm->geometry = geometry;
+    gemm->padding = geometry->zeros;
 }
 
 ConvProduct conv_product(const BindCall *call, const Operand *input) {

@@ -218,6 +218,7 @@ static void run_task(const void *argument, int64_t index, int thread) {
                        .left = left + part.row * gemm->left_stride,
                        .left_stride = gemm->left_stride,
                        .row_table = gemm->find_rows ? table : NULL,
+                       .padding = gemm->padding,
                        .panel_stride = gemm->segments * gemm->depth * PANEL,
                        .output = gemm->output + part.batch * gemm->output_batch_stride +
                                  part.row * gemm->output_stride + part.column,

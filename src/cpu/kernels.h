@@ -36,6 +36,8 @@ typedef struct {
     int64_t left_stride;
     const float *const *row_table; // or if set, [segment][row], each plus row_offset.
     int64_t row_offset;
+    const float
+        *padding; // What the table holds for a row of zeros. A tile of nothing else is skipped.
     const float *panels;
     int64_t panel_stride;
     float *output;

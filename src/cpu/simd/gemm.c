@@ -72,6 +72,14 @@ INLINE void add_products(const float *const *left, int64_t k, const float *right
     sums[r][v] = vector_accumulate(sums[r][v], vector_broadcast(left[r][k]), weights[v]);
 }
 
+// With a wide dilation, most of a window lies outside the image.
+INLINE bool is_all_padding(const Tile *tile, int64_t segment, int rows) {
+    const GemmBlock *block = tile->block;
+    for (int r = 0; r < rows; r++)
+        if (block->row_table[segment * block->rows + tile->row + r] != block->padding) return false;
+    return true;
+}
+
 INLINE void accumulate(const Tile *tile, int rows, int vectors,
                        Vector sums[TILE_ROWS][TILE_VECTORS]) {
     const GemmBlock *block = tile->block;
@@ -80,6 +88,10 @@ INLINE void accumulate(const Tile *tile, int rows, int vectors,
     const float *right = block->panels + tile->column / PANEL * panel_stride;
     const char *fetch = tile->fetch;
     for (int64_t segment = 0; segment < block->segments; segment++) {
+        if (block->padding && is_all_padding(tile, segment, rows)) {
+            right += depth * PANEL;
+            continue;
+        }
         const float *left[TILE_ROWS];
         UNROLLED
         for (int r = 0; r < rows; r++)
