@@ -73,7 +73,7 @@ static void weigh(const Head *head, int64_t query, Range span, float *scores) {
             scale = attention->softcap;
         }
         const float *bias = head->bias ? head->bias + query * step->bias.down + seen.first : NULL;
-        usable = step->kernels->rows->softmax(row, scale, bias, false, row, count) ||
+        usable = step->kernels->rows->softmax(row, scale, bias, SOFTMAX_WEIGHTS, row, count) ||
                  !attention->zero_nan_weights;
     }
     if (!usable) seen = (Range){span.end, span.end};

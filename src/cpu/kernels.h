@@ -91,11 +91,19 @@ typedef struct {
 
 // ---- Along rows (simd/rows.c) ----
 
+typedef enum {
+    SOFTMAX_PROBABILITIES,
+    SOFTMAX_LOGARITHMS,
+    // Probabilities that go straight into a product. Those too small to matter become zero, since
+    // subnormal numbers would make the product ten times slower on some processors.
+    SOFTMAX_WEIGHTS,
+} SoftmaxForm;
+
 // The output may be the input in each.
 typedef struct {
-    // softmax(scale * input + bias), or its logarithm. The bias may be NULL. Returns whether the
+    // softmax(scale * input + bias). The bias may be NULL. Returns whether the
     // result is free of NaN.
-    bool (*softmax)(const float *input, float scale, const float *bias, bool logarithm,
+    bool (*softmax)(const float *input, float scale, const float *bias, SoftmaxForm form,
                     float *output, int64_t count);
     // The mean (zero unless centred), and 1 / sqrt(mean square about it + epsilon).
     void (*moments)(const float *input, int64_t count, bool centred, float epsilon, float *mean,

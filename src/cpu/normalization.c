@@ -44,9 +44,10 @@ static Rows *add_step(const BindCall *call, const char *name, const Order *order
 
 static void softmax_rows(const void *arguments, Share share) {
     const Rows *step = arguments;
-    bool logarithm = ((const Softmax *)step->attributes)->logarithm;
+    const Softmax *softmax = step->attributes;
+    SoftmaxForm form = softmax->logarithm ? SOFTMAX_LOGARITHMS : SOFTMAX_PROBABILITIES;
     for (int64_t row = share.first; row < share.end; row++)
-        step->kernels->softmax(step->input + row * step->input_stride, 1, NULL, logarithm,
+        step->kernels->softmax(step->input + row * step->input_stride, 1, NULL, form,
                                step->output + row * step->length, step->length);
 }
 
