@@ -29,5 +29,6 @@ Status cuda_library_version(int (*property)(int, int *), Label *version);
 // Each library lists its functions in a macro, as FUNCTION(member, symbol, parameters...).
 #define DECLARE_FUNCTION(member, symbol, ...) int (*member)(__VA_ARGS__);
 
-#define INSTALL_ADVICE \
-    "install it with: pip install \"sard[cuda]\", or name its folder in SARD_CUDA_PATH"
+#define INSTALL_ADVICE                                                                \
+    "run pip install \".[cuda]\" in Sard's source folder, or name its own folder in " \
+    "SARD_CUDA_PATH"
