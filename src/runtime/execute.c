@@ -25,33 +25,28 @@ static Datum *fetch(const Frame *frame, Source source) {
 
 // ---- Segments ----
 
-static Status run_steps(const Context *context, const Plan *plan, const StepContext *step_context,
-                        Error *error) {
-    for (size_t i = 0; i < plan->steps.count; i++) {
-        const Step *step = &plan->steps.items[i];
-        TRY(check_cancelled(context, error));
-        if (step->function(step->arguments, step_context, error))
-            return node_blame(step->node, error);
+static void report_step(const Context *context, const Plan *plan, const Step *step,
+                        uint64_t nanoseconds, Arena *scratch) {
+    Datum *result = NULL;
+    if (step->result) {
+        result = datum_borrow(scratch, step->result, STORAGE_CALLER, NULL);
+        result->device = plan->stage->backend->device;
     }
-    return SARD_OK;
+    observe_step(context, plan, step, result, nanoseconds, scratch);
+    arena_reset(scratch);
 }
 
-static Status run_observed(const Context *context, const Plan *plan,
-                           const StepContext *step_context, Error *error) {
+static Status run_steps(const Context *context, const Plan *plan, const StepContext *step_context,
+                        Error *error) {
+    bool observed = context->options.observer != NULL;
     for (size_t i = 0; i < plan->steps.count; i++) {
         const Step *step = &plan->steps.items[i];
         TRY(check_cancelled(context, error));
-        uint64_t start = clock_nanoseconds();
+        uint64_t start = observed ? clock_nanoseconds() : 0;
         if (step->function(step->arguments, step_context, error))
             return node_blame(step->node, error);
-        uint64_t elapsed = clock_nanoseconds() - start;
-        Datum *result = NULL;
-        if (step->result) {
-            result = datum_borrow(step_context->arena, step->result, STORAGE_CALLER, NULL);
-            result->device = plan->stage->backend->device;
-        }
-        observe_step(context, plan, step, result, elapsed, step_context->arena);
-        arena_reset(step_context->arena);
+        if (observed)
+            report_step(context, plan, step, clock_nanoseconds() - start, step_context->arena);
     }
     return SARD_OK;
 }
@@ -122,8 +117,8 @@ static Status run_segment(const Visit *visit, Error *error) {
                                 .scratch = memory + plan->workspace_size,
                                 .scratch_stride = plan->scratch_size,
                                 .arena = &context->step_scratch};
-    if (context->options.observer) return run_observed(context, plan, &step_context, error);
-    if (!backend->execute) return run_steps(context, plan, &step_context, error);
+    if (context->options.observer || !backend->execute)
+        return run_steps(context, plan, &step_context, error);
     step_context.meanwhile = foresee;
     step_context.meanwhile_argument = &(Foresight){context, stage, &visit->frame->scratch};
     return backend->execute(plan, &step_context, error);
