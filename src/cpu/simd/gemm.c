@@ -69,7 +69,7 @@ INLINE void add_products(const float *const *left, int64_t k, const float *right
     for (int v = 0; v < vectors; v++)
         weights[v] = vector_load(right + v * LANES / PANEL * panel_stride + v * LANES % PANEL);
     FOR_EACH_SUM(r, v)
-    sums[r][v] = vector_accumulate(sums[r][v], vector_broadcast(left[r][k]), weights[v]);
+    sums[r][v] = vector_accumulate(sums[r][v], left[r][k], weights[v]);
 }
 
 // With a wide dilation, most of a window lies outside the image.

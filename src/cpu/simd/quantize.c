@@ -45,11 +45,8 @@ static void look_up(const uint8_t *input, const uint8_t *restrict table, uint8_t
                     int64_t count) {
     int64_t i = 0;
 #ifdef HAS_LOOK_UP
-    for (; i + 4 * LANES <= count; i += 4 * LANES) {
-        UnsignedShorts x = (UnsignedShorts)words_load(input + i);
-        words_store(output + i, (Words)((look_up_shorts(table, x) & 0xFF) |
-                                        look_up_shorts(table, x >> 8) << 8));
-    }
+    for (; i + 4 * LANES <= count; i += 4 * LANES)
+        words_store(output + i, look_up_bytes(table, words_load(input + i)));
 #endif
 #pragma GCC unroll 8
     for (; i < count; i++) output[i] = table[input[i]];

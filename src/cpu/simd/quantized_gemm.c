@@ -7,7 +7,7 @@
 #include "cpu/simd/epilogue.h"
 #include "cpu/simd/integers.h"
 
-#if defined(__AVX512VNNI__)
+#if HAS_DOT_BYTES
 #define HEIGHT 6
 #define EACH_HEIGHT(X, ...) \
     X(1, __VA_ARGS__)       \
@@ -199,8 +199,7 @@ INLINE void multiply_tile(Tile *tile, int rows, int vectors, bool narrow) {
                                         v * LANES % BYTE_PANEL * QUAD);
             __builtin_prefetch(fetch, 0, 2);
             FOR_EACH_IN_TILE (rows, vectors)
-                sums[r][v] =
-                    dot_bytes(sums[r][v], words_broadcast_from(left[r] + k), weights[v], narrow);
+                sums[r][v] = dot_quad(sums[r][v], left[r] + k, weights[v], narrow);
         }
     }
     tile->fetch = fetch;
@@ -214,10 +213,12 @@ INLINE void multiply_tile(Tile *tile, int rows, int vectors, bool narrow) {
 #define EACH_SIZE(X, narrow)  \
     EACH_HEIGHT(X, 1, narrow) \
     EACH_HEIGHT(X, 2, narrow) EACH_HEIGHT(X, 3, narrow) EACH_HEIGHT(X, 4, narrow)
+#elif WIDTH == 4
+#define EACH_SIZE(X, narrow) EACH_HEIGHT(X, 4, narrow)
 #else
 #define EACH_SIZE(X, narrow) EACH_HEIGHT(X, 2, narrow)
 #endif
-#if defined(__AVX512VNNI__)
+#if HAS_DOT_BYTES
 #define EACH_TILE(X) EACH_SIZE(X, 0)
 #else
 #define EACH_TILE(X) EACH_SIZE(X, 0) EACH_SIZE(X, 1)
@@ -260,8 +261,8 @@ static void describe_columns(const ByteStrip *strip, Columns *columns) {
     for (int64_t i = 0; i < columns->count; i += LANES) {
         const BytePanel *panel = panel_of(strip, i);
         Words zeros = words_load(strip->weight_zeros + i) - (uint32_t)panel->shift;
-        words_store(columns->starts + i,
-                    words_load(panel->sums + i % BYTE_PANEL) * (uint32_t)-strip->input_zero);
+        words_store(columns->starts + i, words_load(panel->sums + i % BYTE_PANEL) *
+                                             (uint32_t)(QUAD_OFFSET - strip->input_zero));
         words_store(columns->zeros + i, zeros);
         any |= (Mask)vector_fill_beyond((Vector)zeros, strip->columns - i, 0);
         columns->narrow &= panel->is_narrow != 0;
