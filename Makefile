@@ -13,6 +13,8 @@ PYTHON := PYTHONPATH=$(abspath $(BUILD))/python $(BIN)/python
 DOTNET := $(abspath $(BUILD))/dotnet
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(shell getconf _NPROCESSORS_ONLN)
 C_FILES = $(wildcard $(shell git ls-files -co --exclude-standard '*.c' '*.h'))
+# These need another system's headers.
+FOREIGN_FILES = $(wildcard src/base/windows/*.c)
 
 .PHONY: build demo test test-c test-sanitized test-python test-models bench lint format clean \
 	test-gpu bench-gpu gpu-build \
@@ -114,7 +116,7 @@ lint-python: $(VENV)/.has-test $(VENV)/.has-lint
 	$(BIN)/mypy
 
 lint-c: developer-build $(VENV)/.has-lint
-	@$(BIN)/python scripts/tidy.py $(BUILD) $(filter %.c,$(C_FILES))
+	@$(BIN)/python scripts/tidy.py $(BUILD) $(filter-out $(FOREIGN_FILES),$(filter %.c,$(C_FILES)))
 
 format: $(VENV)/.has-lint ## Rewrite the sources in the project's format
 	@$(BIN)/clang-format -i $(C_FILES)

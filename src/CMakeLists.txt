@@ -1,9 +1,19 @@
 # The library: `sard` is the shared one and `sard_static` the static one.
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     base/*.c ir/*.c ops/*.c onnx/*.c opt/*.c plan/*.c cpu/*.c cuda/*.c runtime/*.c)
+     ir/*.c ops/*.c onnx/*.c opt/*.c plan/*.c cpu/*.c cuda/*.c runtime/*.c)
 file(GLOB simd_sources CONFIGURE_DEPENDS cpu/simd/*.c)
 list(FILTER sources EXCLUDE REGEX "/cpu/simd/")
+
+# Each folder in base is one kind of operating system.
+if(WIN32)
+  set(system windows)
+else()
+  set(system posix)
+endif()
+file(GLOB system_sources CONFIGURE_DEPENDS base/${system}/*.c)
+file(GLOB base_sources CONFIGURE_DEPENDS base/*.c)
+list(APPEND sources ${base_sources} ${system_sources})
 
 # These leave their loops for the compiler to vectorise.
 if(NOT SARD_SANITIZE)

@@ -7,7 +7,11 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#ifdef __MINGW32__ // There, "printf" means Microsoft's old dialect.
+#define PRINTF_LIKE(index) __attribute__((format(gnu_printf, index, (index) + 1)))
+#else
+#define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
+#endif
 
 enum { CACHE_LINE = 64 };
 

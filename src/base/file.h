@@ -1,4 +1,4 @@
-// Files and paths.
+// Files, and paths, which are UTF-8.
 #pragma once
 
 #include "base/datum.h"
@@ -25,7 +25,14 @@ bool folder_exists(const char *path);
 // Creates its parents too. One that exists already is no error.
 Status folder_create(const char *path, Error *error);
 
-static inline bool path_is_absolute(const char *path) { return path[0] == '/'; }
+// What may stand between the parts of a path; the system's own comes first.
+#ifdef _WIN32
+#define PATH_SEPARATORS "\\/"
+#else
+#define PATH_SEPARATORS "/"
+#endif
+
+bool path_is_absolute(const char *path);
 
 // The two parts of "a/b/c": "c" and "a/b". The folder of a bare name is ".".
 const char *path_name(const char *path);

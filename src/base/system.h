@@ -1,9 +1,16 @@
 // The operating system, apart from files: pages, time, threads, the processor, shared libraries.
+// Each kind of system has these functions in a folder of its own.
 #pragma once
 
 #include "base/common.h"
 
-#include <pthread.h>
+#include <stdlib.h>
+
+#if defined(_WIN32)
+#include "base/windows/threads.h"
+#else
+#include "base/posix/threads.h"
+#endif
 
 // Zeroed pages, huge ones where the system has them; NULL on failure.
 void *pages_allocate(size_t size);
@@ -11,20 +18,24 @@ void pages_free(void *pages, size_t size);
 
 uint64_t clock_nanoseconds(void); // Monotonic.
 
-const char *environment_get(const char *name); // NULL if it is unset or empty.
+// NULL if it is unset or empty.
+static inline const char *environment_get(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
 
-typedef pthread_mutex_t Mutex;
-#define MUTEX_INITIALIZER PTHREAD_MUTEX_INITIALIZER
 void mutex_initialize(Mutex *mutex);
 void mutex_lock(Mutex *mutex);
 void mutex_unlock(Mutex *mutex);
 
-typedef pthread_cond_t Condition;
 void condition_initialize(Condition *condition);
 void condition_wait(Condition *condition, Mutex *mutex);
 void condition_signal(Condition *condition);
 
-typedef pthread_t Thread;
+// As on Linux; other systems' defaults are as little as 64 KiB.
+enum { THREAD_STACK_SIZE = 8 << 20 };
+
+// The Thread stays in its place until it is joined.
 bool thread_start(Thread *thread, void *(*function)(void *), void *argument);
 void thread_join(Thread thread);
 void thread_yield(void);
@@ -39,6 +50,8 @@ static inline void thread_pause(void) {
 #endif
 }
 
+uint64_t process_identity(void);
+
 // Has the three called around every later fork of the process.
 void process_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
@@ -51,7 +64,8 @@ typedef struct {
     bool avx512; // F, BW, DQ and VL.
     bool avx512_vnni;
     bool avx512_bf16;
-    bool neon;
+    bool neon_dot;
+    bool neon_i8mm;
     size_t level2_cache; // Bytes for one core.
 } Features;
 

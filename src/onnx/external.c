@@ -6,8 +6,8 @@
 // Whether the path climbs out of its folder by its words alone, whatever exists there.
 static bool climbs_out(const char *path) {
     int64_t depth = 0;
-    for (const char *part = path; *part && depth >= 0; part += strspn(part, "/")) {
-        size_t length = strcspn(part, "/");
+    for (const char *part = path; *part && depth >= 0; part += strspn(part, PATH_SEPARATORS)) {
+        size_t length = strcspn(part, PATH_SEPARATORS);
         if (length == 2 && text_starts_with(part, "..")) depth--;
         else if (length != 1 || *part != '.') depth++;
         part += length;

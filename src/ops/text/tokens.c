@@ -57,11 +57,18 @@ static void split_at_spaces(Arena *arena, String text, int64_t splits_left, Toke
     }
 }
 
+// The first place of a part that is not empty, or NULL.
+static const char *string_find(String text, String part) {
+    for (size_t i = 0; i + part.length <= text.length; i++)
+        if (text.bytes[i] == part.bytes[0] && memcmp(text.bytes + i, part.bytes, part.length) == 0)
+            return text.bytes + i;
+    return NULL;
+}
+
 static void split_at_delimiter(Arena *arena, String text, String delimiter, int64_t splits_left,
                                Tokens *tokens) {
     const char *stop;
-    while (splits_left-- != 0 &&
-           (stop = memmem(text.bytes, text.length, delimiter.bytes, delimiter.length))) {
+    while (splits_left-- != 0 && (stop = string_find(text, delimiter))) {
         size_t length = (size_t)(stop - text.bytes);
         LIST_PUSH(arena, tokens, (String){text.bytes, length});
         text = (String){stop + delimiter.length, text.length - length - delimiter.length};

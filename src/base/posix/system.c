@@ -1,3 +1,4 @@
+// system.h on Linux, macOS and other POSIX systems.
 #include "base/system.h"
 
 #include <dlfcn.h>
@@ -8,10 +9,6 @@
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
-
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
 
 enum { HUGE_PAGE = 2 << 20 };
 
@@ -42,11 +39,6 @@ uint64_t clock_nanoseconds(void) {
     return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
 }
 
-const char *environment_get(const char *name) {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
 void mutex_initialize(Mutex *mutex) { *mutex = (Mutex)PTHREAD_MUTEX_INITIALIZER; }
 void mutex_lock(Mutex *mutex) { pthread_mutex_lock(mutex); }
 void mutex_unlock(Mutex *mutex) { pthread_mutex_unlock(mutex); }
@@ -58,20 +50,26 @@ void condition_wait(Condition *condition, Mutex *mutex) { pthread_cond_wait(cond
 void condition_signal(Condition *condition) { pthread_cond_signal(condition); }
 
 bool thread_start(Thread *thread, void *(*function)(void *), void *argument) {
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes)) return false;
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
     // The program's signals belong to the program's threads.
     sigset_t all, previous;
     sigfillset(&all);
     sigdelset(&all, SIGSEGV);
     sigdelset(&all, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    bool started = pthread_create(thread, NULL, function, argument) == 0;
+    bool started = pthread_create(thread, &attributes, function, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pthread_attr_destroy(&attributes);
     return started;
 }
 
 void thread_join(Thread thread) { pthread_join(thread, NULL); }
 void thread_yield(void) { sched_yield(); }
 uintptr_t thread_identity(void) { return (uintptr_t)pthread_self(); }
+
+uint64_t process_identity(void) { return (uint64_t)getpid(); }
 
 void process_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
     pthread_atfork(before, in_parent, in_child);
@@ -108,25 +106,6 @@ int processor_count(void) {
 #endif
     int quota = quota_cores();
     return (int)maximum(quota ? minimum(count, quota) : count, 1);
-}
-
-Features processor_features(void) {
-    Features features = {.level2_cache = 512 << 10};
-#if defined(__x86_64__)
-    // These built-ins also check that the operating system saves the registers.
-    features.avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    features.avx512 = features.avx2 && __builtin_cpu_supports("avx512f") &&
-                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512vl");
-    features.avx512_vnni = features.avx512 && __builtin_cpu_supports("avx512vnni");
-    features.avx512_bf16 = features.avx512 && __builtin_cpu_supports("avx512bf16");
-    unsigned a, b, c, d;
-    if (__get_cpuid(0x80000006, &a, &b, &c, &d) && c >> 16)
-        features.level2_cache = (size_t)(c >> 16) << 10;
-#elif defined(__aarch64__)
-    features.neon = true;
-#endif
-    return features;
 }
 
 void *library_open(const char *name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }
