@@ -48,6 +48,9 @@ typedef enum {
     FUNCTION_MISH,
     FUNCTION_GELU,
     FUNCTION_GELU_TANH,
+    FUNCTION_SWISH_SLOPE, // The derivatives of three of those, for training.
+    FUNCTION_GELU_SLOPE,
+    FUNCTION_GELU_TANH_SLOPE,
     FUNCTION_SHRINK, // lambd in alpha, bias in beta
     FUNCTION_IS_NAN,
     FUNCTION_IS_INF, // Detects the negative if alpha is not zero, the positive if beta is not.

@@ -44,6 +44,12 @@ FAMILY(loss)
 FAMILY(optimizers)
 FAMILY(gradient)
 
+// Training.
+FAMILY(dropout_mask)
+FAMILY(training_attention)
+FAMILY(normalization_gradient)
+FAMILY(cross_entropy)
+
 // Vendors' operators.
 FAMILY(vendor_transformer)
 FAMILY(vendor_products)

@@ -52,3 +52,6 @@ typedef struct {
     bool exclusive;
     bool reverse;
 } Cumulative;
+
+// The logarithm of the sum of the exponentials, for reference kernels.
+double log_sum_exp(const double *row, int64_t count);

@@ -46,6 +46,17 @@ DEVICE float normal_share(float x) {
     return x > 0 ? 1 - tail : tail;
 }
 
+// The derivative of x * sigmoid(u), where `rise` is x times the derivative of u.
+template <class T> DEVICE T gated_slope(T u, T rise) {
+    T gate = sigmoid(u);
+    return gate + gate * (1 - gate) * rise;
+}
+
+template <class T> DEVICE T gelu_tanh_slope(T x) {
+    T linear = T(1.5957691216057308) * x, cubic = T(0.044715) * linear * x * x;
+    return gated_slope(linear + cubic, linear + 3 * cubic);
+}
+
 template <class T> constexpr bool is_signed = T(-1) < 0;
 
 template <class T> DEVICE T quotient(T x, T y) {
@@ -156,6 +167,9 @@ REAL(Swish, x *sigmoid(alpha *x))
 REAL(Mish, x *tanh(softplus(x)))
 REAL(Gelu, x *normal_share(x))
 REAL(GeluTanh, x *sigmoid(T(1.5957691216057308) * x * (1 + T(0.044715) * x * x)))
+REAL(SwishSlope, gated_slope(alpha *x, alpha *x))
+REAL(GeluSlope, normal_share(x) + T(0.3989422804014327) * x * exp(T(-0.5) * x * x))
+REAL(GeluTanhSlope, gelu_tanh_slope(x))
 REAL(Shrink, x<-alpha ? x + beta : x> alpha ? x - beta : 0)
 
 BINARY(Add, x + y)

@@ -10,10 +10,10 @@ const char *const function_names[FUNCTION_COUNT + 1] = {
     "Expm1", "Log", "Log1p", "Erf", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh",
     "Tanh", "Asinh", "Acosh", "Atanh", "Sigmoid", "Relu", "Clamp", "LeakyRelu", "ThresholdedRelu",
     "Elu", "Celu", "Selu", "Softplus", "Softsign", "HardSigmoid", "HardSwish", "Swish", "Mish",
-    "Gelu", "GeluTanh", "Shrink", "IsNaN", "IsInf", "Not", "BitwiseNot", "Add", "Sub", "Mul", "Div",
-    "Mod", "Fmod", "Pow", "Min", "Max", "PRelu", "Equal", "Less", "LessOrEqual", "Greater",
-    "GreaterOrEqual", "And", "Or", "Xor", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "ShiftLeft",
-    "ShiftRight", "Where"};
+    "Gelu", "GeluTanh", "SwishSlope", "GeluSlope", "GeluTanhSlope", "Shrink", "IsNaN", "IsInf",
+    "Not", "BitwiseNot", "Add", "Sub", "Mul", "Div", "Mod", "Fmod", "Pow", "Min", "Max", "PRelu",
+    "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "And", "Or", "Xor", "BitwiseAnd",
+    "BitwiseOr", "BitwiseXor", "ShiftLeft", "ShiftRight", "Where"};
 // clang-format on
 
 static double lesser(double x, double y) { return x < y || isnan(x) ? x : y; }
@@ -24,6 +24,18 @@ static double softplus(double x) { return greater(x, 0) + log1p(exp(-fabs(x))); 
 
 static double gelu_tanh(double x) {
     return 0.5 * x * (1 + tanh(M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x)));
+}
+
+// The derivative of x * sigmoid(u), where `rise` is x times the derivative of u.
+static double gated_slope(double u, double rise) { return sigmoid(u) * (1 + rise * sigmoid(-u)); }
+
+static double gelu_slope(double x) {
+    return 0.5 * (erfc(-x * M_SQRT1_2) + M_2_SQRTPI * M_SQRT1_2 * x * exp(-0.5 * x * x));
+}
+
+static double gelu_tanh_slope(double x) {
+    double linear = M_2_SQRTPI * M_SQRT2 * x, cubic = 0.044715 * linear * x * x;
+    return gated_slope(linear + cubic, linear + 3 * cubic);
 }
 
 static double real_modulo(double x, double y) {
@@ -105,6 +117,9 @@ static uint64_t integer_power(int64_t base, int64_t exponent) {
     X(MISH, tanh(softplus(x)) * x)                               \
     X(GELU, 0.5 * x * erfc(-x * M_SQRT1_2))                      \
     X(GELU_TANH, gelu_tanh(x))                                   \
+    X(SWISH_SLOPE, gated_slope(alpha *x, alpha *x))              \
+    X(GELU_SLOPE, gelu_slope(x))                                 \
+    X(GELU_TANH_SLOPE, gelu_tanh_slope(x))                       \
     X(SHRINK, x<-alpha ? x + beta : x> alpha ? x - beta : 0)     \
     X(IS_NAN, isnan(x) != 0)                                     \
     X(IS_INF, isinf(x) && (x < 0 ? alpha : beta) != 0)           \

@@ -5,6 +5,7 @@
 // loaded.
 #include "base/system.h"
 #include "ops/infer.h"
+#include "ops/scramble.h"
 #include "ops/tensor/lists.h"
 
 #include <inttypes.h>
@@ -21,13 +22,6 @@ typedef struct {
     uint64_t key, next;
 } Draws;
 
-// The finaliser of SplitMix64, in which every bit of the result depends on every bit given.
-static uint64_t scramble(uint64_t bits) {
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9u;
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EBu;
-    return bits ^ bits >> 31;
-}
-
 static Generator *generator_create(Arena *arena, bool has_seed, uint64_t seed) {
     Generator *generator = ARENA_NEW(arena, Generator);
     generator->key =
@@ -41,7 +35,7 @@ static Draws claim(Generator *generator, int64_t count) {
 
 // At least 0 and below 1.
 static double draw(Draws *draws) {
-    return (double)(scramble(draws->key + ++draws->next * 0x9E3779B97F4A7C15u) >> 11) * 0x1p-53;
+    return (double)(split_mix(draws->key, draws->next++) >> 11) * 0x1p-53;
 }
 
 // ---- Sampling ----

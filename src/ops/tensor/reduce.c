@@ -61,7 +61,7 @@ static double real_extreme(const double *row, int64_t count, double sign) {
     return extreme;
 }
 
-static double log_sum_exp(const double *row, int64_t count) {
+double log_sum_exp(const double *row, int64_t count) {
     double largest = real_extreme(row, count, 1), sum = 0;
     if (!isfinite(largest)) return largest;
     for (int64_t i = 0; i < count; i++) sum += exp(row[i] - largest);
