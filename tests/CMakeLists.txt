@@ -1,6 +1,19 @@
 # Each test_*.c is one cmocka program.
 
-find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+if(CMAKE_CROSSCOMPILING)
+  # Debian has no cmocka for most targets, so it is built from Debian's source.
+  set(cmocka ${PROJECT_SOURCE_DIR}/.cache/cmocka)
+  execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/debian-source cmocka ${cmocka}
+                  COMMAND_ERROR_IS_FATAL ANY)
+  add_library(cmocka STATIC ${cmocka}/src/cmocka.c)
+  target_include_directories(cmocka SYSTEM PUBLIC ${cmocka}/include)
+  target_compile_definitions(cmocka PRIVATE HAVE_INTTYPES_H HAVE_SIGNAL_H HAVE_STRINGS_H
+                             HAVE_SNPRINTF HAVE_VSNPRINTF)
+  target_compile_options(cmocka PRIVATE -w)
+  set(CMOCKA_LIBRARY cmocka)
+else()
+  find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+endif()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(sard_test_support STATIC ${support_sources})
