@@ -386,6 +386,12 @@ typedef struct {
     SardObserver observer;      // Called after each step, on the calling thread.
     void *observer_user;
     const SardDevice *output_devices; // Where to create each output. The default is the CPU.
+
+    // Lends GPU memory for intermediate values, aligned to 256 bytes, in place of the engine's own.
+    // It may be called once for each segment of the model, and NULL means that there is none. The
+    // memory must last until the run's work on the stream is done.
+    void *(*allocate_workspace)(void *user, size_t size);
+    void *workspace_user;
 } SardRunOptions;
 
 // Runs the model. inputs and outputs have one entry for each port of sard_engine_info, in its

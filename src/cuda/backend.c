@@ -76,6 +76,7 @@ Status cuda_backend_create(Arena *arena, const CudaOptions *options, Backend **c
     CudaBackend *backend = ARENA_NEW(arena, CudaBackend);
     *backend = (CudaBackend){.base = {.device = &gpu->device,
                                       .threads = 1,
+                                      .asynchronous = options->asynchronous,
                                       .hardware = arena_format(arena, "sm_%d", gpu->architecture),
                                       .compile = compile,
                                       .bind_copy = cuda_bind_copy,

@@ -33,11 +33,12 @@ static inline void cuda_count(const CudaBackend *backend, Counter counter) {
 typedef struct {
     char *address, *mirror; // The copy is in pinned memory.
     size_t capacity, size;
+    Event sent; // For an asynchronous back end: the copy has been read.
 } ParameterBlock;
 
 typedef struct SegmentGraphs SegmentGraphs;
 
-// A context's state. Its stream is idle between segments.
+// A context's state. Its stream is idle between segments, unless a run only queued its work.
 typedef struct {
     const CudaBackend *backend;
     Arena arena;

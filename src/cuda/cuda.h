@@ -9,6 +9,7 @@ typedef struct {
     ElementType precision; // What float32 products are done in.
     bool tf32;
     bool graphs;
+    bool asynchronous;        // Runs may return early, and libraries use the caller's memory.
     bool libraries_only;      // Leaves every product that they can do to cuBLASLt and cuDNN.
     void *stream;             // The caller's, or NULL.
     size_t memory_limit;      // For the weights and one plan's workspace together. Zero means none.

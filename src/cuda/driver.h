@@ -60,6 +60,7 @@ typedef struct {
     FUNCTION(create_event, cuEventCreate, Event *, unsigned)                                 \
     FUNCTION(destroy_event, cuEventDestroy_v2, Event)                                        \
     FUNCTION(record_event, cuEventRecord, Event, Stream)                                     \
+    FUNCTION(await_event, cuEventSynchronize, Event)                                         \
     FUNCTION(elapsed, cuEventElapsedTime, float *, Event, Event)                             \
     FUNCTION(load_module, cuModuleLoadData, Module *, const void *)                          \
     FUNCTION(find_function, cuModuleGetFunction, DeviceFunction *, Module, const char *)     \

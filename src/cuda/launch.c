@@ -108,7 +108,9 @@ void cuda_call_library(Binder *binder, const char *name, LibraryCall call,
     for (int i = 0; i < CALL_POINTERS; i++) {
         if (!tensor_is_present(&operands[i].tensor)) continue;
         binder_link(binder, (void *)&step->call.pointers[i], &operands[i]);
-        if (operands[i].region->kind == REGION_WORKSPACE) operands[i].region->stays = true;
+        if (operands[i].region->kind == REGION_WORKSPACE &&
+            !binder_cuda(binder)->options.asynchronous)
+            operands[i].region->stays = true;
     }
 }
 

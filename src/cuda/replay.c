@@ -73,6 +73,7 @@ typedef struct {
     const Step *steps;
     size_t count;
     ParameterBlock *block;
+    bool only_queues;
 } Batch;
 
 // Fills the parameter block, and leaves the signature in the session.
@@ -157,9 +158,11 @@ static Status launch_recorded(const Batch *batch, Recording *recording, Error *e
     return enqueue(batch, batch->session->stream, error);
 }
 
-// Waits for the steps, even after a failure, since their memory is about to be reused.
+// Waits for the steps, even after a failure, since their memory is about to be reused. Steps that
+// were only queued leave their fault to a later run, which may have another plan.
 static Status conclude(const Batch *batch, Status status, Error *error) {
     Session *session = batch->session;
+    if (batch->only_queues && !status && !session->fault->claimed) return SARD_OK;
     int result = driver.synchronize(session->stream);
     Fault fault = *session->fault;
     session->fault->claimed = 0;
@@ -172,6 +175,8 @@ static Status conclude(const Batch *batch, Status status, Error *error) {
         error_format(error, SARD_INVALID_MODEL,
                      "index %" PRId64 " is out of range for an axis of size %" PRId64, fault.index,
                      fault.size);
+    if (session->backend->options.asynchronous)
+        return error_prefix(error, "in this run or an earlier one: ");
     return blame(&batch->steps[fault.step], error);
 }
 
@@ -198,14 +203,15 @@ static Status run_plan(const StepContext *context, Plan *plan, Error *error) {
                          "'arch' to run it",
                          session->backend->gpu->architecture);
     SegmentGraphs *segment = segment_graphs(session, plan->stage->number);
-    Batch batch = {session, plan->steps.items, plan->steps.count, &segment->block};
+    Batch batch = {session, plan->steps.items, plan->steps.count, &segment->block,
+                   context->only_queues};
     Status status = describe(&batch, error);
     if (status || batch.count == 0) return conclude(&batch, status, error);
     Recording unkept = {0};
     Recording *recording =
         session->backend->options.graphs ? find_recording(segment, &session->signature) : &unkept;
     status = launch_recorded(&batch, recording, error);
-    if (!status) context->meanwhile(context->meanwhile_argument);
+    if (!status && !batch.only_queues) context->meanwhile(context->meanwhile_argument);
     return conclude(&batch, status, error);
 }
 
@@ -218,7 +224,7 @@ Status session_execute(Plan *plan, const StepContext *context, Error *error) {
 
 static Status run_alone(Session *session, const void *arguments, Error *error) {
     if (!session->backend->gpu->context) return SARD_OK;
-    Batch batch = {session, &(Step){.arguments = (void *)arguments}, 1, &session->single};
+    Batch batch = {session, &(Step){.arguments = (void *)arguments}, 1, &session->single, false};
     Status status = describe(&batch, error);
     return conclude(&batch, status ? status : enqueue(&batch, session->stream, error), error);
 }

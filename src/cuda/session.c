@@ -29,6 +29,7 @@ void session_close(void *state) {
     Session *session = state;
     const Gpu *gpu = session->backend->gpu;
     gpu_enter(gpu);
+    if (session->backend->options.asynchronous && gpu->context) driver.synchronize(session->stream);
     session_drop_graphs(session);
     block_free(session, &session->single);
     dnn_close(session);
@@ -64,14 +65,18 @@ Status session_wait(void *state, Error *error) {
 void block_free(Session *session, ParameterBlock *block) {
     gpu_free(&session->backend->gpu->device, block->address);
     if (block->mirror) driver.free_pinned(block->mirror);
+    if (block->sent) driver.destroy_event(block->sent);
     *block = (ParameterBlock){0};
 }
 
 Status block_reserve(Session *session, ParameterBlock *block, size_t size, Error *error) {
     enum { SPARE_ROOM = 4096 };
     if (size <= block->capacity) return SARD_OK;
+    TRY(session_wait(session, error));
     block_free(session, block);
     size_t capacity = 2 * size + SPARE_ROOM;
+    if (session->backend->options.asynchronous)
+        TRY(cuda_check(driver.create_event(&block->sent, 0), "creating an event", error));
     TRY(cuda_check(driver.allocate_pinned((void **)&block->mirror, capacity), "pinning memory",
                    error));
     block->address = gpu_allocate(&session->backend->gpu->device, capacity);
@@ -83,8 +88,11 @@ Status block_send(Session *session, ParameterBlock *block, const Text *parameter
     size_t size = parameters->length;
     if (size == 0 || (size == block->size && memcmp(block->mirror, parameters->bytes, size) == 0))
         return SARD_OK;
+    if (block->sent) TRY(cuda_check(driver.await_event(block->sent), "computing", error));
     memcpy(block->mirror, parameters->bytes, size);
     Status status = session_upload(session, block->mirror, block->address, size, error);
+    if (!status && block->sent)
+        status = cuda_check(driver.record_event(block->sent, session->stream), "copying", error);
     block->size = status ? 0 : size;
     return status;
 }

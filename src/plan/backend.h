@@ -43,6 +43,7 @@ typedef struct {
     // Work for the host, which `execute` may call while it waits for a device.
     void (*meanwhile)(void *argument);
     void *meanwhile_argument;
+    bool only_queues; // `execute` returns without waiting for the device.
 } StepContext;
 
 typedef Status (*StepFunction)(const void *arguments, const StepContext *context, Error *error);
@@ -56,6 +57,7 @@ struct Kernel {
 struct Backend {
     const Device *device; // NULL for the host.
     int threads;
+    bool asynchronous;    // A run may ask it only to queue its work.
     const char *hardware; // As a saved engine records it: "avx512", "sm_90". May be NULL.
 
     // Takes the nodes that it has kernels for and that no other back end has taken, by setting

@@ -174,6 +174,8 @@ Status context_find_plan(Context *context, const Stage *stage, Datum *const *ent
     for (; at > 0; at--) plans[at] = plans[at - 1];
     plans[0] = *plan;
     if (found) return SARD_OK;
+    // Queued work may still read the old plan's constants.
+    if (context->only_queues) TRY(context_wait(context, error));
     plan_clear(*plan);
     return plan_bind(*plan, stage, entries, scratch, error);
 }

@@ -49,6 +49,7 @@ struct Context {
     Spare spares[SPARES_KEPT];
     int spare_count;
     SardRunOptions options; // Of the run in flight.
+    bool only_queues;       // That run does not wait for the device.
 };
 
 // Sets *context as soon as there is one, and the caller returns it even after a failure. A thread

@@ -92,6 +92,15 @@ static Datum *memory_for_exit(const Visit *visit, const Exit *exit, const Planne
     return context_take_tensor(visit->context, &planned->tensor, device);
 }
 
+static char *take_workspace(const Context *context, Workshop *workshop, size_t size) {
+    const SardRunOptions *options = &context->options;
+    if (!workshop->backend->device || !options->allocate_workspace)
+        return workshop_reserve(workshop, size);
+    char *memory = size ? options->allocate_workspace(options->workspace_user, size) : NULL;
+    if (size && !memory) memory_exhausted("GPU memory", size);
+    return memory;
+}
+
 static Status run_segment(const Visit *visit, Error *error) {
     Context *context = visit->context;
     const Stage *stage = visit->stage;
@@ -110,13 +119,14 @@ static Status run_segment(const Visit *visit, Error *error) {
 
     Workshop *workshop = backend->device ? &context->device : &context->host;
     size_t scratch_size = memory_size(plan->scratch_size, (size_t)backend->threads);
-    char *memory = workshop_reserve(workshop, plan->workspace_size + scratch_size);
+    char *memory = take_workspace(context, workshop, plan->workspace_size + scratch_size);
     plan_link(plan, memory, externals);
     StepContext step_context = {.state = workshop->state,
                                 .threads = backend->threads,
                                 .scratch = memory + plan->workspace_size,
                                 .scratch_stride = plan->scratch_size,
-                                .arena = &context->step_scratch};
+                                .arena = &context->step_scratch,
+                                .only_queues = context->only_queues};
     if (context->options.observer || !backend->execute)
         return run_steps(context, plan, &step_context, error);
     step_context.meanwhile = foresee;
@@ -167,6 +177,22 @@ static Status run_dynamic(Visit *visit, Error *error) {
 static void empty_slot(Context *context, Frame *frame, int slot) {
     context_release(context, frame->slots[slot]);
     frame->slots[slot] = NULL;
+}
+
+bool program_can_be_queued(const Program *program, Datum *const *inputs, Datum *const *targets) {
+    const Stage *stage = program->stages.count == 1 ? program->stages.items[0] : NULL;
+    if (!stage || !stage->backend || !stage->backend->asynchronous) return false;
+    const Device *device = stage->backend->device;
+    for (size_t i = 0; i < stage->entries.count; i++) {
+        const Entry *entry = &stage->entries.items[i];
+        const Datum *datum = fetch(&(Frame){.slots = (Datum **)inputs}, entry->source);
+        if (entry->keyed ? datum->device != NULL
+                         : !entry->dims_only && !is_usable_on(datum, device))
+            return false;
+    }
+    for (int i = 0; i < program->graph->sink.input_count; i++)
+        if (!targets[i] || !is_usable_on(targets[i], device)) return false;
+    return true;
 }
 
 Status program_run(Context *context, const Program *program, Datum *const *inputs,

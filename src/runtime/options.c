@@ -204,6 +204,7 @@ static const Option table[] = {
     {"tf32", parse_flag, MEMBER(cuda.tf32)},
     {"cuda_graphs", parse_flag, MEMBER(cuda.graphs)},
     {"cuda_stream", parse_word, MEMBER(cuda.stream)},
+    {"cuda_asynchronous", parse_flag, MEMBER(cuda.asynchronous)},
     {"cuda_libraries_only", parse_flag, MEMBER(cuda.libraries_only)},
     {"gpu_cache", parse_text, MEMBER(cuda.cache_folder)},
     {"gpu_mem_limit", parse_word, MEMBER(cuda.memory_limit)},

@@ -69,8 +69,9 @@ static Status make_items_plain(Datum **datum, Arena *scratch, Error *error) {
     return SARD_OK;
 }
 
-static Status take_input(const Model *model, size_t index, Datum **datum, Arena *scratch,
-                         Error *error) {
+static Status take_input(Context *context, size_t index, Datum **datum, Error *error) {
+    const Model *model = &context->engine->model;
+    Arena *scratch = &context->scratch;
     const SardPort *port = &model->info.inputs[index];
     const Shape *shape = &model->graph->inputs.items[index]->shape;
     if (!*datum) *datum = model->defaults[index];
@@ -81,29 +82,54 @@ static Status take_input(const Model *model, size_t index, Datum **datum, Arena 
                      port->type->rank >= 0 ? declared_dims_text(port->type).text : "");
     if (check_input(*datum, shape, port->type, error))
         return error_prefix(error, "input '%s' ", port->name);
-    return shape->kind == SARD_TENSOR ? SARD_OK : make_items_plain(datum, scratch, error);
+    if (shape->kind == SARD_TENSOR) return SARD_OK;
+    TRY(context_wait(context, error));
+    return make_items_plain(datum, scratch, error);
 }
 
 // ---- Outputs ----
 
-static bool overlaps(const Datum *target, const Datum *other) {
-    for (size_t i = 0; i < other->item_count; i++)
-        if (overlaps(target, other->items[i])) return true;
-    if (other->kind != SARD_TENSOR || other->device != target->device) return false;
-    Tensor a = tensor_span(&target->tensor), b = tensor_span(&other->tensor);
-    uintptr_t a_start = (uintptr_t)a.data, b_start = (uintptr_t)b.data;
-    return a_start < b_start + (uintptr_t)b.count && b_start < a_start + (uintptr_t)a.count;
+// The memory of some values. A training step has hundreds, so each is worked out once.
+typedef struct {
+    uintptr_t start, end;
+    const Device *device;
+} Span;
+typedef LIST(Span) Spans;
+
+static Span span_of(const Datum *tensor) {
+    Tensor bytes = tensor_span(&tensor->tensor);
+    return (Span){(uintptr_t)bytes.data, (uintptr_t)bytes.data + (uintptr_t)bytes.count,
+                  tensor->device};
 }
 
-static bool overlaps_any(const Datum *tensor, Datum *const *others, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (others[i] && overlaps(tensor, others[i])) return true;
+static void add_spans(Spans *spans, Datum *const *values, size_t count, Arena *scratch) {
+    for (size_t i = 0; i < count; i++) {
+        if (!values[i]) continue;
+        if (values[i]->kind == SARD_TENSOR) LIST_PUSH(scratch, spans, span_of(values[i]));
+        else add_spans(spans, values[i]->items, values[i]->item_count, scratch);
+    }
+}
+
+static bool overlaps_any(const Datum *tensor, const Spans *spans) {
+    Span own = span_of(tensor);
+    for (size_t i = 0; i < spans->count; i++) {
+        const Span *other = &spans->items[i];
+        if (own.start < other->end && other->start < own.end && own.device == other->device)
+            return true;
+    }
     return false;
 }
 
 // Steps may write straight into the caller's tensor unless that would spoil an input.
-static bool can_write_directly(const Datum *target, Datum *const *inputs, size_t input_count) {
-    return tensor_is_dense(&target->tensor) && !overlaps_any(target, inputs, input_count);
+static void choose_targets(const SardModelInfo *info, Datum *const *inputs, Datum *const *outputs,
+                           Datum **targets, Arena *scratch) {
+    Spans read = {0};
+    for (size_t i = 0; i < info->output_count; i++) {
+        Datum *given = outputs[i];
+        if (!given || given->kind != SARD_TENSOR || !tensor_is_dense(&given->tensor)) continue;
+        if (!read.count) add_spans(&read, inputs, info->input_count, scratch);
+        if (!overlaps_any(given, &read)) targets[i] = given;
+    }
 }
 
 static bool is_own(const Datum *datum) {
@@ -158,13 +184,15 @@ static Status output_device(const Context *context, size_t index, const Datum *r
 
 static Status hand_over(Context *context, Datum **results, Datum **outputs, Error *error) {
     const SardModelInfo *info = &context->engine->model.info;
+    Spans written = {0};
+    add_spans(&written, outputs, info->output_count, &context->scratch);
     for (size_t i = 0; i < info->output_count; i++) {
+        if (context->only_queues && results[i] != outputs[i]) TRY(context_wait(context, error));
         const Device *device = NULL;
         if (outputs[i]) TRY(check_target(results[i], outputs[i], info->outputs[i].name, error));
         else TRY(output_device(context, i, results[i], &device, error));
         // A result that is an input passed through could be overwritten by filling another output.
-        bool at_risk = outputs[i] && results[i] != outputs[i] &&
-                       overlaps_any(results[i], outputs, info->output_count);
+        bool at_risk = outputs[i] && results[i] != outputs[i] && overlaps_any(results[i], &written);
         if (!outputs[i] || at_risk)
             TRY(detach(&results[i], at_risk, device, &context->scratch, error));
     }
@@ -212,19 +240,18 @@ static Status run(Request *request, Error *error) {
     TRY(context_borrow(request->engine, &request->context, error));
     Context *context = request->context;
     TRY(take_options(context, request->options, error));
-    TRY(context_wait(context, error)); // The caller's stream may still be making the inputs.
 
     Datum **inputs = ARENA_ARRAY(&context->scratch, Datum *, input_count + 2 * output_count);
     Datum **targets = inputs + input_count, **results = targets + output_count;
     for (size_t i = 0; i < input_count; i++) {
         inputs[i] = request->inputs[i];
-        TRY(take_input(model, i, &inputs[i], &context->scratch, error));
+        TRY(take_input(context, i, &inputs[i], error));
     }
-    for (size_t i = 0; i < output_count; i++) {
-        Datum *given = request->outputs[i];
-        if (given && given->kind == SARD_TENSOR && can_write_directly(given, inputs, input_count))
-            targets[i] = given;
-    }
+    choose_targets(&model->info, inputs, request->outputs, targets, &context->scratch);
+    context->only_queues = context->options.allocate_workspace && !context->options.observer &&
+                           program_can_be_queued(request->engine->main, inputs, targets);
+    // The caller's stream may still be making the inputs.
+    if (!context->only_queues) TRY(context_wait(context, error));
     Status status = program_run(context, request->engine->main, inputs, targets, results,
                                 &context->scratch, error);
     if (!status) status = hand_over(context, results, request->outputs, error);

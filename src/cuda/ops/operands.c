@@ -67,7 +67,9 @@ Operand cuda_arrange(Binder *binder, const Operand *operand, ElementType type, c
 
 Operand cuda_settle(Binder *binder, const Operand *operand) {
     if (!is_present(operand)) return *operand;
-    bool stays = operand->region->kind == REGION_WORKSPACE || operand->region->device;
+    bool stays =
+        operand->region->kind == REGION_WORKSPACE || operand->region->device ||
+        (operand->region->kind == REGION_EXTERNAL && binder_cuda(binder)->options.asynchronous);
     return stays && starts_aligned(operand)
                ? *operand
                : copy_in_own_order(binder, operand, operand->tensor.type);
