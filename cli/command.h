@@ -37,6 +37,13 @@ double number_argument(const char *flag, const char *text, double lowest, double
 // The options that the command line gives.
 SardOptions *options_from(const Arguments *arguments);
 
+// Sets the shape profile that the --shape flags describe.
+void set_profile(const Arguments *arguments, SardOptions *options);
+
+// One point of a --shape's sizes, which are a range or else stand for every point.
+typedef enum { SMALLEST, USUAL, LARGEST } RangePoint;
+char *range_point(const char *sizes, RangePoint point);
+
 // Frees the options.
 SardEngine *load_engine(const Arguments *arguments, SardOptions *options);
 

@@ -14,6 +14,7 @@ static const char *default_output(const char *model) {
 int command_compile(const Arguments *arguments) {
     const char *output = arguments->out ? arguments->out : default_output(arguments->model);
     SardOptions *options = options_from(arguments);
+    set_profile(arguments, options);
     if (arguments->embed) REQUIRE(sard_options_set(options, "embed_engine", "1", &error));
     double start = seconds_now();
     progress("Compiling the model");

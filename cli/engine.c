@@ -23,7 +23,46 @@ SardOptions *options_from(const Arguments *arguments) {
     return options;
 }
 
+char *range_point(const char *sizes, RangePoint point) {
+    char *rest = format("%s", sizes), *parts[LARGEST + 1];
+    for (size_t i = 0; i < COUNT_OF(parts); i++) parts[i] = strsep(&rest, ":");
+    if (rest || (parts[USUAL] && !parts[LARGEST]))
+        fail_usage("the range in --shape is '%s', expected a form like 1x8:1x128:32x512", sizes);
+    return parts[parts[USUAL] ? point : SMALLEST];
+}
+
+static void add_to_profile(FILE *profile, const char *word, RangePoint point) {
+    const char *equals = strrchr(word, '=');
+    if (!equals) fail_usage("--shape is '%s', expected NAME=SIZES, such as x=1x128", word);
+    char *sizes = range_point(equals + 1, point);
+    for (char *separator = sizes; (separator = strpbrk(separator, "X,"));) *separator = 'x';
+    if (*sizes) fprintf(profile, ",%.*s:%s", (int)(equals - word), word, sizes);
+}
+
+void set_profile(const Arguments *arguments, SardOptions *options) {
+    static const char *const names[] = {"shapes_min", "shapes_opt", "shapes_max"};
+    for (RangePoint point = SMALLEST; point <= LARGEST; point++) {
+        Text text;
+        FILE *stream = text_start(&text);
+        for (size_t i = 0; i < arguments->shapes.count; i++)
+            add_to_profile(stream, arguments->shapes.items[i], point);
+        const char *profile = text_finish(&text);
+        SardError error;
+        if (*profile && sard_options_set(options, names[point], profile + 1, &error))
+            fail_usage("--shape: %s", error.message);
+    }
+}
+
+static bool has_range(const Words *shapes) {
+    for (size_t i = 0; i < shapes->count; i++) {
+        const char *equals = strrchr(shapes->items[i], '=');
+        if (equals && strchr(equals, ':')) return true;
+    }
+    return false;
+}
+
 SardEngine *load_engine(const Arguments *arguments, SardOptions *options) {
+    if (has_range(&arguments->shapes)) set_profile(arguments, options);
     SardEngine *engine;
     progress("Loading the model");
     REQUIRE(sard_engine_load(arguments->model, options, &engine, &error));

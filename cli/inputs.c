@@ -100,7 +100,7 @@ static void read_shape(Inputs *inputs, const char *word) {
     const char *equals = strrchr(word, '=');
     if (!equals) fail_usage("--shape is '%s', expected NAME=SIZES, such as x=1x128", word);
     char *name = format("%.*s", (int)(equals - word), word);
-    Shape *shape = parse_sizes(equals + 1);
+    Shape *shape = parse_sizes(range_point(equals + 1, USUAL));
     size_t index;
     SardError error;
     if (!sard_engine_find_input(inputs->engine, name, &index, &error)) {

@@ -3,6 +3,7 @@
 
 #include "base/system.h"
 #include "cpu/cpu.h"
+#include "cpu/packing.h"
 #include "ops/infer.h"
 
 #define FAMILY(name) extern const CpuOperator cpu_##name[];
@@ -28,14 +29,12 @@ static const CpuOperator *choose(const Node *node) {
     return NULL;
 }
 
-// An engine file may hold a packed weight only where a kernel has asked for one.
-static Status refuse_stray_packing(const Node *node, uint64_t asked, Error *error) {
+// An engine from another release may hold a packed weight where no kernel now asks for one.
+static Status unpack_unasked(Graph *graph, Node *node, uint64_t asked, Error *error) {
     for (int i = 0; i < node->input_count; i++, asked >>= 1)
         if (node->inputs[i] && node->inputs[i]->packed && !node->inputs[i]->constant &&
             !(asked & 1))
-            return error_set(error, SARD_INVALID_FILE,
-                             "'%s' is stored as '%s', but it is needed in plain form",
-                             node->inputs[i]->name, node->inputs[i]->packing);
+            TRY(cpu_unpack_input(graph, node, i, error));
     return SARD_OK;
 }
 
@@ -47,14 +46,14 @@ static Status take_node(Cpu *cpu, Graph *graph, Node *node, Error *error) {
         node->kernel = &row->kernel;
         if (row->prepare) TRY(row->prepare(cpu, graph, node, error));
     }
-    return refuse_stray_packing(node, cpu->packed_inputs, error);
+    return unpack_unasked(graph, node, cpu->packed_inputs, error);
 }
 
 static Status compile(Backend *backend, Graph *graph, Error *error) {
     for (Node *node = graph->first; node; node = node->next)
         if (!node->backend && take_node((Cpu *)backend, graph, node, error))
             return node_blame(node, error);
-    return refuse_stray_packing(&graph->sink, 0, error);
+    return unpack_unasked(graph, &graph->sink, 0, error);
 }
 
 Status cpu_backend_create(Arena *arena, const CpuOptions *options, Backend **backend,

@@ -65,20 +65,22 @@ static void drop_if_unused(Graph *graph, Value *value) {
 }
 
 static Status check_stored(const Value *weight, const Packing *packing, Error *error) {
-    if (weight->packing && text_equal(weight->packing, packing->name) &&
-        tensor_bytes(&weight->packed->tensor) == packing->size)
-        return SARD_OK;
-    return error_set(error, SARD_INVALID_FILE,
-                     "its weight is stored as '%s' in %zu bytes, expected '%s' in %zu",
-                     weight->packing ? weight->packing : "", tensor_bytes(&weight->packed->tensor),
-                     packing->name, packing->size);
+    size_t size = tensor_bytes(&weight->packed->tensor);
+    if (size == packing->size) return SARD_OK;
+    return error_set(error, SARD_INVALID_FILE, "its weight is stored in %zu bytes, expected %zu",
+                     size, packing->size);
 }
 
 Status cpu_pack(Cpu *cpu, Graph *graph, Node *node, int input, const Packing *packing,
                 Error *error) {
     Value *weight = node->inputs[input];
     cpu->packed_inputs |= (uint64_t)1 << input;
-    if (weight->packed && !weight->constant) return check_stored(weight, packing, error);
+    if (weight->packed && !weight->constant) {
+        if (text_equal(weight->packing, packing->name)) return check_stored(weight, packing, error);
+        // Another release chose another layout.
+        TRY(cpu_unpack_input(graph, node, input, error));
+        weight = node->inputs[input];
+    }
     Shared *shared = find_shared(cpu, weight, packing->name);
     if (!shared->packed) {
         shared->packed = take_memory(cpu, packing->size);

@@ -21,9 +21,12 @@ typedef struct {
 } Packing;
 
 // Replaces a node's input by its packed form, which nodes with the same weight share, and frees the
-// plain form if nothing else uses it. An input that an engine file has packed is only checked.
+// plain form if nothing else uses it. An input that an engine file has packed so is only checked.
 Status cpu_pack(Cpu *cpu, Graph *graph, Node *node, int input, const Packing *packing,
                 Error *error);
+
+// Gives a node the plain form of an input that an engine file has packed. Other nodes keep theirs.
+Status cpu_unpack_input(Graph *graph, Node *node, int input, Error *error);
 
 // Packs a matrix into panels (see kernels.h), with all threads. It becomes the columns from
 // `first_column` on, of a depth that has `panel_stride` floats in each panel. If the matrix lies in

@@ -120,6 +120,16 @@ static Status unpack(Value *value, Error *error) {
     return SARD_OK;
 }
 
+Status cpu_unpack_input(Graph *graph, Node *node, int input, Error *error) {
+    const Value *stored = node->inputs[input];
+    Value *own = graph_add_value(graph, stored->name);
+    own->shape = stored->shape;
+    own->packing = stored->packing;
+    own->packed = datum_retain(stored->packed);
+    node_set_input(node, input, own);
+    return unpack(own, error);
+}
+
 static Status unpack_inputs(const Node *node, Error *error) {
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] && node->inputs[i]->packed) TRY(unpack(node->inputs[i], error));

@@ -13,10 +13,14 @@ typedef enum {
     COUNTER_COUNT
 } Counter;
 
+typedef struct Collection Collection;
+
 typedef struct {
     Backend base;
     Gpu *gpu;
-    CudaOptions options; // With the cache's folder filled in, or NULL if there is none.
+    CudaOptions options;    // With the cache's folder filled in, or NULL if there is none.
+    Map saved_entries;      // The engine's own cache: each CacheEntry by its key.
+    Collection *collection; // Set while entries are gathered for saving an engine.
     size_t weight_bytes;
     _Atomic uint64_t *counters;
 } CudaBackend;

@@ -1,4 +1,5 @@
-// The folder that keeps compiled kernels and tuning choices from one process to the next.
+// Keeps compiled kernels and tuning choices from one process to the next, in a folder and in saved
+// engines.
 #pragma once
 
 #include "cuda/backend.h"

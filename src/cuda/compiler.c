@@ -101,6 +101,7 @@ static Status load_function(const Launch *launch, const void *binary, DeviceFunc
 
 // An imagined GPU has only a mark that the kernel compiles.
 static Status install(Gpu *gpu, const Launch *launch, String binary, Error *error) {
+    if (map_get_text(&gpu->functions, launch->source)) return SARD_OK;
     DeviceFunction function = (DeviceFunction)gpu;
     if (gpu->context) TRY(load_function(launch, binary.bytes, &function, error));
     *map_insert_text(&gpu->build_arena, &gpu->functions, launch->source) = function;
@@ -150,7 +151,8 @@ static bool take_loaded(const Gpu *gpu, const Step *steps, size_t count) {
 static Status find_all(const CudaBackend *backend, const Step *steps, size_t count, Arena *scratch,
                        Error *error) {
     Gpu *gpu = backend->gpu;
-    if (take_loaded(gpu, steps, count)) return SARD_OK;
+    // An engine that is being saved wants the binaries of those that are loaded already, too.
+    if (!backend->collection && take_loaded(gpu, steps, count)) return SARD_OK;
     const char *target = arena_format(scratch, "--gpu-architecture=sm_%d%s", gpu->architecture,
                                       gpu->architecture == HOPPER ? "a" : "");
     Map seen = {0};

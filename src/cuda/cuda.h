@@ -1,6 +1,7 @@
 // The back end for NVIDIA's GPUs, as the runtime sees it. docs/gpu.md describes how it works.
 #pragma once
 
+#include "onnx/model.h"
 #include "plan/backend.h"
 
 typedef struct {
@@ -19,6 +20,11 @@ typedef struct {
 
 Status cuda_backend_create(Arena *arena, const CudaOptions *options, Backend **created,
                            Error *error);
+
+// Gives a new back end an engine's cache section, which lasts as long as it does. If it `collects`,
+// it notes each entry that it uses or makes until cuda_take_cache. One thread runs it till then.
+void cuda_adopt_cache(Backend *backend, Arena *arena, const CacheEntries *entries, bool collects);
+CacheEntries cuda_take_cache(Backend *backend);
 
 // For values that are created without an engine.
 Status cuda_device(int index, const Device **device, Error *error);

@@ -69,11 +69,36 @@ Status engine_open(Reader *reader, const char *subject) {
     return SARD_OK;
 }
 
+static String keep(Arena *arena, String bytes) {
+    return (String){arena_text(arena, bytes.bytes, bytes.length), bytes.length};
+}
+
+CacheEntries engine_read_cache(const Reader *reader) {
+    const GraphProto *graph = reader->proto.graph;
+    CacheEntries entries = {0};
+    for (size_t i = 0; reader->weights && i < graph->cache.count; i++)
+        LIST_PUSH(reader->arena, &entries,
+                  (CacheEntry){keep(reader->arena, graph->cache.items[i].key),
+                               keep(reader->arena, graph->cache.items[i].contents)});
+    return entries;
+}
+
+static void write_cache(Writer *writer) {
+    const CacheEntries *entries = &writer->model->cache;
+    GraphProto *graph = writer->proto.graph;
+    graph->cache.items = ARENA_ARRAY(writer->arena, CacheEntryProto, entries->count);
+    graph->cache.count = entries->count;
+    for (size_t i = 0; i < entries->count; i++)
+        graph->cache.items[i] =
+            (CacheEntryProto){.key = entries->items[i].key, .contents = entries->items[i].contents};
+}
+
 static Status encode(Writer *writer, const EngineTarget *target, Pieces *pieces) {
     Arena *arena = writer->arena;
     TRY(write_model(writer));
     writer->proto.graph->metadata_props =
         write_properties(writer, target->facts, target->fact_count);
+    write_cache(writer);
     Pieces weights = {0};
     write_weights_apart(writer, "engine", &weights);
     Pieces graph = write_encoded(writer);

@@ -75,6 +75,7 @@ static Status check_outputs(const Reader *reader, Model *model) {
 static Status read_model(Reader *reader, Model *model) {
     TRY(reader_describe(reader, &model->info));
     TRY(reader_check_support(reader, &model->info));
+    model->cache = engine_read_cache(reader);
     model->graph = graph_create(reader->arena);
     Scope scope = {.reader = reader,
                    .graph = model->graph,

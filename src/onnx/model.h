@@ -25,10 +25,19 @@ typedef struct {
     bool trusts_engine_path; // That file may lie outside the model's folder.
 } ModelSource;
 
+// Something that a back end has worked out for one kind of hardware, and can work out again: a GPU
+// kernel, or a tuning choice. The key says all that it depends on.
+typedef struct {
+    String key, contents;
+} CacheEntry;
+
+typedef LIST(CacheEntry) CacheEntries;
+
 typedef struct {
     SardModelInfo info;
-    Graph *graph;     // Its inputs and outputs are those of `info`, in the same order.
-    Datum **defaults; // For each input: the initializer that a feed overrides, or NULL.
+    Graph *graph;       // Its inputs and outputs are those of `info`, in the same order.
+    Datum **defaults;   // For each input: the initializer that a feed overrides, or NULL.
+    CacheEntries cache; // An engine's cache section.
 } Model;
 
 // Reads and checks a model, lowering its operators and inferring its shapes. All of it lives in the
@@ -64,5 +73,6 @@ typedef struct {
     int threads;
 } EngineTarget;
 
-// Writes the graph as it stands, with its packed constants, which must all be on the host.
+// Writes the graph as it stands, with its packed constants, which must all be on the host, and the
+// model's cache section.
 Status model_write_engine(const Model *model, const EngineTarget *target, Error *error);

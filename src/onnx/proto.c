@@ -90,6 +90,10 @@ static const Layout node_layout = LAYOUT(NodeProto,
     [7] = ONE(TEXT, NodeProto, domain),
     [8] = ONE(TEXT, NodeProto, overload));
 
+static const Layout cache_entry_layout = LAYOUT(CacheEntryProto,
+    [1] = ONE(BYTES, CacheEntryProto, key),
+    [2] = ONE(BYTES, CacheEntryProto, contents));
+
 static const Layout graph_layout = LAYOUT(GraphProto,
     [1] = CHILDREN(node_layout, GraphProto, node),
     [2] = ONE(TEXT, GraphProto, name),
@@ -98,7 +102,8 @@ static const Layout graph_layout = LAYOUT(GraphProto,
     [11] = CHILDREN(value_layout, GraphProto, input),
     [12] = CHILDREN(value_layout, GraphProto, output),
     [15] = CHILDREN(sparse_layout, GraphProto, sparse_initializer),
-    [16] = CHILDREN(entry_layout, GraphProto, metadata_props));
+    [16] = CHILDREN(entry_layout, GraphProto, metadata_props),
+    [31] = CHILDREN(cache_entry_layout, GraphProto, cache));
 
 static const Layout opset_layout = LAYOUT(OpsetProto,
     [1] = ONE(TEXT, OpsetProto, domain),

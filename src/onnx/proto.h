@@ -105,6 +105,11 @@ typedef struct {
 } NodeProto;
 typedef REPEATED(NodeProto) NodeProtos;
 
+typedef struct {
+    Message message;
+    String key, contents;
+} CacheEntryProto;
+
 struct GraphProto {
     Message message;
     const char *name, *doc_string;
@@ -113,7 +118,8 @@ struct GraphProto {
     REPEATED(SparseTensorProto) sparse_initializer;
     ValueInfos input, output;
     Entries metadata_props;
-    const Names *outer_names; // What it uses of outer scopes, once that has been worked out.
+    REPEATED(CacheEntryProto) cache; // In an engine alone.
+    const Names *outer_names;        // What it uses of outer scopes, once that has been worked out.
 };
 
 typedef struct {

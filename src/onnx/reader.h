@@ -51,6 +51,9 @@ bool is_engine(String bytes);
 // Checks the reader's bytes, and narrows them to the graph. `subject` says where they are from.
 Status engine_open(Reader *reader, const char *subject);
 
+// Copies an engine's cache section into the model's arena. Any other model has none.
+CacheEntries engine_read_cache(const Reader *reader);
+
 // Whether the decoded model only wraps an engine, and turning the reader to that engine's bytes.
 bool is_wrapper(const Reader *reader);
 Status wrapper_open(Reader *reader, const char **subject);

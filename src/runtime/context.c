@@ -34,8 +34,8 @@ static Context *add_context(SardEngine *engine) {
     Context *context = memory_allocate_zeroed(sizeof(Context));
     context->engine = engine;
     context->busy = true;
-    context->host.backend = engine->programs.host;
-    context->device.backend = engine->programs.device;
+    context->host = (Workshop){engine->programs.host, .reserve = &engine->host_reserve};
+    context->device = (Workshop){engine->programs.device, .reserve = &engine->device_reserve};
     context->next = atomic_load(&engine->contexts);
     while (!atomic_compare_exchange_weak(&engine->contexts, &context->next, context)) continue;
     return context;
@@ -100,8 +100,8 @@ static void give_memory_back(Context *context) {
 }
 
 static void review_workshop(Workshop *workshop) {
-    if (workshop->memory && workshop->recent_need < (size_t)workshop->memory->tensor.count / 4)
-        drop_workspace(workshop);
+    size_t held = workshop->memory ? (size_t)workshop->memory->tensor.count : 0;
+    if (held > *workshop->reserve && workshop->recent_need < held / 4) drop_workspace(workshop);
     workshop->recent_need = 0;
 }
 
@@ -187,6 +187,7 @@ char *workshop_reserve(Workshop *workshop, size_t size) {
         // Shapes that keep growing, as a cache does, should not move the memory every time. Pages
         // that are never touched cost nothing.
         int64_t capacity = (int64_t)(held ? memory_size(size + size / 2, 1) : size);
+        if (size <= *workshop->reserve) capacity = (int64_t)*workshop->reserve;
         drop_workspace(workshop);
         Tensor bytes = tensor_dense(SARD_UINT8, 1, &capacity, NULL);
         workshop->memory = datum_like(NULL, &bytes, workshop->backend->device);

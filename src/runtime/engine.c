@@ -8,6 +8,7 @@
 #include "runtime/api.h"
 #include "runtime/context.h"
 #include "runtime/engine_file.h"
+#include "runtime/rehearse.h"
 
 static Status compile_graph(Backend *backend, Graph *graph, Error *error) {
     TRY(backend->compile(backend, graph, error));
@@ -90,32 +91,93 @@ static Status prepare_model(Loading *loading, Error *error) {
     return optimize(engine, options, options->device.kind == SARD_CPU, error);
 }
 
-static Status build(SardEngine *engine, ModelSource source, const SardOptions *options,
-                    Error *error) {
-    Loading loading = {engine, options, source, .hardware = options->saving.architecture};
-    if (options->saving.is_sole_aim && options->device.kind != SARD_CPU) {
-        TRY(prepare_model(&loading, error));
-        return engine_file_save(&loading, error);
-    }
-    Backend *host, *device;
-    TRY(create_backends(engine, options, &host, &device, error));
-    loading.hardware = (device ? device : host)->hardware;
-    loading.source.threads = host->threads;
-    TRY(prepare_model(&loading, error));
+// A model that fixes every size has a profile of its own, which is worth rehearsing for saving.
+static Status find_profiles(const Loading *loading, bool with_own, Profiles *profiles,
+                            Error *error) {
+    SardEngine *engine = loading->engine;
+    const char *texts[PROFILE_POINTS];
+    engine_file_shapes(loading, texts);
+    if (!with_own && !texts[PROFILE_MIN] && !texts[PROFILE_OPT] && !texts[PROFILE_MAX])
+        return SARD_OK;
+    return profiles_read(&engine->arena, texts, &engine->model.info, &engine->log, profiles, error);
+}
 
-    // What is saved has the host's packed weights, but nothing of a GPU's.
+static void make_runnable(SardEngine *engine, Backend *host, Backend *device) {
     Model *model = &engine->model;
-    if (device) TRY(engine_file_save(&loading, error));
-    if (device) TRY(compile_graph(device, model->graph, error));
-    TRY(compile_graph(host, model->graph, error));
-    if (!device) TRY(engine_file_save(&loading, error));
-
     keep_constants(model->graph);
     for (size_t i = 0; i < model->info.input_count; i++)
         if (model->defaults[i]) datum_data(model->defaults[i]);
     engine->programs = (ProgramSet){.host = host, .device = device};
     engine->main = program_build(&engine->programs, model->graph);
+}
+
+// What is saved has the packed weights.
+static Status build_for_host(const Loading *loading, Backend *host, Error *error) {
+    SardEngine *engine = loading->engine;
+    Profiles profiles = {0};
+    TRY(find_profiles(loading, false, &profiles, error));
+    TRY(compile_graph(host, engine->model.graph, error));
+    engine->model.cache = (CacheEntries){0};
+    TRY(engine_file_save(loading, error));
+    make_runnable(engine, host, NULL);
+    return rehearse(engine, &profiles, loading->options, false, error);
+}
+
+static void free_arena(void *engine) { arena_free(&((SardEngine *)engine)->arena); }
+
+// What is saved has plain weights and the GPU's kernels. Making those uses up the graph, so it is
+// read once more.
+static Status save_for_device(const Loading *built, CacheEntries cache, Error *error) {
+    SardEngine *plain = ARENA_NEW(&built->engine->arena, SardEngine);
+    arena_defer(&built->engine->arena, free_arena, plain);
+    Loading loading = {plain, built->options, built->source, .hardware = built->hardware};
+    TRY(prepare_model(&loading, error));
+    plain->log = built->engine->log; // No sooner, or each warning would come twice.
+    plain->model.cache = cache;
+    TRY(engine_file_save(&loading, error));
+    free_arena(plain);
     return SARD_OK;
+}
+
+static Status build_for_device(const Loading *loading, Backend *host, Backend *device,
+                               Error *error) {
+    SardEngine *engine = loading->engine;
+    const SardOptions *options = loading->options;
+    bool saves = engine_file_is_due(loading);
+    Profiles profiles = {0};
+    TRY(find_profiles(loading, saves, &profiles, error));
+    if (saves && profiles.count == 0 && options->saving.is_wanted)
+        log_message(&engine->log, SARD_LOG_WARNING,
+                    "the engine will hold no GPU kernels, since the model's input shapes are "
+                    "open; give them with --shape or the option shapes_opt");
+    if (options->saving.recompiles) engine->model.cache = (CacheEntries){0};
+    cuda_adopt_cache(device, &engine->arena, &engine->model.cache, saves);
+    TRY(compile_graph(device, engine->model.graph, error));
+    TRY(compile_graph(host, engine->model.graph, error));
+    make_runnable(engine, host, device);
+    TRY(rehearse(engine, &profiles, options, saves, error));
+    return saves ? save_for_device(loading, cuda_take_cache(device), error) : SARD_OK;
+}
+
+// With no GPU and no `arch`, there is nothing to compile kernels for.
+static bool is_for_unknown_gpu(const SardOptions *options) {
+    return options->saving.is_sole_aim && options->device.kind != SARD_CPU &&
+           !options->cuda.architecture && !cuda_probe(NULL, NULL);
+}
+
+static Status build(SardEngine *engine, ModelSource source, const SardOptions *options,
+                    Error *error) {
+    Loading loading = {.engine = engine, .options = options, .source = source};
+    Backend *host = NULL, *device = NULL;
+    if (!is_for_unknown_gpu(options)) {
+        TRY(create_backends(engine, options, &host, &device, error));
+        loading.hardware = (device ? device : host)->hardware;
+        loading.source.threads = host->threads;
+    }
+    TRY(prepare_model(&loading, error));
+    if (!host || engine_file_is_rewrapped(&loading)) return engine_file_save(&loading, error);
+    return device ? build_for_device(&loading, host, device, error)
+                  : build_for_host(&loading, host, error);
 }
 
 static Status create(const ModelSource *source, const SardOptions *options, SardEngine **engine,

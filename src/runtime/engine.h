@@ -6,6 +6,7 @@
 #include "runtime/options.h"
 
 typedef struct Context Context;
+typedef struct Rehearsal Rehearsal;
 
 struct SardEngine {
     atomic_size_t references;
@@ -14,5 +15,8 @@ struct SardEngine {
     Model model;
     ProgramSet programs;
     const Program *main;
+    Rehearsal *rehearsal; // Set while loading, for a run that is one.
+    // The workspace that the largest profiled shapes need, with which each context starts.
+    size_t host_reserve, device_reserve;
     _Atomic(Context *) contexts;
 };

@@ -10,24 +10,30 @@
 
 #define BARE_EXTENSION ".sard"
 
-// Those before FACT_OPTIMIZATION matter to whoever loads the engine.
-enum { FACT_VERSION, FACT_DEVICE, FACT_PRECISION, FACT_HARDWARE, FACT_OPTIMIZATION, FACT_COUNT };
+// Those before FACT_OPTIMIZATION matter to whoever loads the engine. The shapes follow it.
+enum { FACT_VERSION, FACT_DEVICE, FACT_PRECISION, FACT_HARDWARE, FACT_OPTIMIZATION, FACT_SHAPES };
 
 typedef struct {
-    SardProperty items[FACT_COUNT];
+    SardProperty items[FACT_SHAPES + PROFILE_POINTS];
+    size_t count;
 } Facts;
 
-static Facts facts_of(const Loading *loading) {
+static Facts facts_of(const Loading *loading, const char *const *shapes) {
     static const char *const precisions[] = {"fp32", "fp16", "bf16"};
     static const char *const levels[] = {"none", "basic", "all"};
     const SardOptions *options = loading->options;
-    return (Facts){{
-        [FACT_VERSION] = {"version", SARD_VERSION},
-        [FACT_DEVICE] = {"device", options->device.kind == SARD_CPU ? "cpu" : "cuda"},
-        [FACT_PRECISION] = {"precision", precisions[options->precision]},
-        [FACT_HARDWARE] = {"hardware", loading->hardware ? loading->hardware : ""},
-        [FACT_OPTIMIZATION] = {"optimization", levels[options->optimization]},
-    }};
+    Facts facts = {
+        {
+            [FACT_VERSION] = {"version", SARD_VERSION},
+            [FACT_DEVICE] = {"device", options->device.kind == SARD_CPU ? "cpu" : "cuda"},
+            [FACT_PRECISION] = {"precision", precisions[options->precision]},
+            [FACT_HARDWARE] = {"hardware", loading->hardware ? loading->hardware : ""},
+            [FACT_OPTIMIZATION] = {"optimization", levels[options->optimization]},
+        },
+        FACT_SHAPES};
+    for (int i = 0; i < PROFILE_POINTS; i++)
+        if (shapes[i]) facts.items[facts.count++] = (SardProperty){profile_names[i], shapes[i]};
+    return facts;
 }
 
 static const char *saved_fact(const SardModelInfo *info, const char *key) {
@@ -36,12 +42,35 @@ static const char *saved_fact(const SardModelInfo *info, const char *key) {
     return "";
 }
 
+static bool gives_shapes(const SardOptions *options) {
+    return options->shapes[PROFILE_MIN] || options->shapes[PROFILE_OPT] ||
+           options->shapes[PROFILE_MAX];
+}
+
+void engine_file_shapes(const Loading *loading, const char **texts) {
+    for (int i = 0; i < PROFILE_POINTS; i++) {
+        const char *saved = saved_fact(&loading->engine->model.info, profile_names[i]);
+        texts[i] = gives_shapes(loading->options) || !*saved ? loading->options->shapes[i] : saved;
+    }
+}
+
+static bool is_from_saved(const Loading *loading) {
+    return loading->engine->model.info.engine_facts && !loading->is_cached;
+}
+
+bool engine_file_is_rewrapped(const Loading *loading) {
+    const SardOptions *options = loading->options;
+    return is_from_saved(loading) && options->saving.is_sole_aim && !options->names_device &&
+           !options->instruction_set && !gives_shapes(options);
+}
+
 Status engine_file_adopt(const Loading *loading, Error *error) {
     const SardOptions *options = loading->options;
     const Model *model = &loading->engine->model;
     REQUIRE_ARGUMENT(!options->optimized_model_path, error,
                      "optimized_model_path needs the original model, and this is a saved engine");
-    Facts facts = facts_of(loading);
+    if (engine_file_is_rewrapped(loading)) return SARD_OK;
+    Facts facts = facts_of(loading, options->shapes);
     for (const SardProperty *fact = facts.items; fact < facts.items + FACT_OPTIMIZATION; fact++) {
         const char *saved = saved_fact(&model->info, fact->key);
         if (!*saved || !*fact->value || text_equal(saved, fact->value)) continue;
@@ -75,32 +104,49 @@ static const char *output_path(Arena *arena, const Loading *loading) {
 static Status write_engine(const Loading *loading, const char *path, EngineForm form,
                            Error *error) {
     const SardEngine *engine = loading->engine;
-    Facts facts = facts_of(loading);
-    if (engine->model.info.engine_facts)
-        facts.items[FACT_OPTIMIZATION].value = saved_fact(&engine->model.info, "optimization");
-    EngineTarget target = {path,        form,       loading->options->saving.node_prefix,
-                           facts.items, FACT_COUNT, loading->source.threads};
+    const SardModelInfo *info = &engine->model.info;
+    const char *shapes[PROFILE_POINTS];
+    engine_file_shapes(loading, shapes);
+    Facts facts = facts_of(loading, shapes);
+    if (info->engine_facts) facts.items[FACT_OPTIMIZATION].value = saved_fact(info, "optimization");
+    bool as_it_is = engine_file_is_rewrapped(loading);
+    EngineTarget target = {.path = path,
+                           .form = form,
+                           .prefix = loading->options->saving.node_prefix,
+                           .facts = as_it_is ? info->engine_facts : facts.items,
+                           .fact_count = as_it_is ? info->engine_fact_count : facts.count,
+                           .threads = loading->source.threads};
     TRY(folder_create(path_folder(&loading->engine->arena, path), error));
     return model_write_engine(&engine->model, &target, error);
+}
+
+static bool is_source(const Loading *loading, const char *path) {
+    Arena *arena = &loading->engine->arena;
+    const char *existing = path ? path_resolve(arena, path) : NULL;
+    const char *original = loading->source.path ? path_resolve(arena, loading->source.path) : NULL;
+    return existing && original && text_equal(existing, original);
+}
+
+// One set of options may serve the run that saves an engine and the runs that load it.
+static bool output_is_due(const Loading *loading) {
+    const Saving *saving = &loading->options->saving;
+    if (!saving->is_wanted || saving->is_sole_aim || !is_from_saved(loading))
+        return saving->is_wanted;
+    const char *path = output_path(&loading->engine->arena, loading);
+    if (!path || path != saving->path) return false;
+    return loading->source.path ? !is_source(loading, path) : !file_exists(path);
 }
 
 static Status write_output(const Loading *loading, Error *error) {
     Arena *arena = &loading->engine->arena;
     const Saving *saving = &loading->options->saving;
-    const char *path = output_path(arena, loading), *model = loading->source.path;
-    const char *existing = path ? path_resolve(arena, path) : NULL;
-    const char *original = model ? path_resolve(arena, model) : NULL;
-    bool is_source = existing && original && text_equal(existing, original);
-    // One set of options may serve the run that saves an engine and the runs that load it.
-    bool is_saved = loading->engine->model.info.engine_facts && !loading->is_cached;
-    if (is_saved && !saving->is_sole_aim &&
-        (is_source || !path || path != saving->path || (!model && existing)))
-        return SARD_OK;
+    const char *path = output_path(arena, loading);
     REQUIRE_ARGUMENT(path, error,
                      "a model given as bytes needs the option ep.context_file_path, to say where "
                      "its engine goes");
-    REQUIRE_ARGUMENT(!is_source, error,
-                     "the engine would overwrite the model '%s'; give it another name", model);
+    REQUIRE_ARGUMENT(!is_source(loading, path), error,
+                     "the engine would overwrite the model '%s'; give it another name",
+                     loading->source.path);
     bool is_bare = text_equal(path + strlen(path_without_extension(arena, path)), BARE_EXTENSION);
     return write_engine(loading, path,
                         is_bare          ? ENGINE_BARE
@@ -115,8 +161,9 @@ static Status write_output(const Loading *loading, Error *error) {
 static uint64_t hash_settings(Arena *arena, const Loading *loading) {
     const SardOptions *options = loading->options;
     Text text = {.arena = arena};
-    Facts facts = facts_of(loading);
-    for (size_t i = 0; i < FACT_COUNT; i++) text_format(&text, "%s\n", facts.items[i].value);
+    Facts facts = facts_of(loading, options->shapes);
+    for (size_t i = 0; i < facts.count; i++)
+        text_format(&text, "%s=%s\n", facts.items[i].key, facts.items[i].value);
     text_format(&text, "%d %s\n", options->kernels,
                 options->disabled_rules ? options->disabled_rules : "");
     for (size_t i = 0; i < options->overrides.count; i++)
@@ -179,9 +226,13 @@ static void fill_cache(const Loading *loading) {
                     error.message);
 }
 
+bool engine_file_is_due(const Loading *loading) {
+    return loading->cache_path || output_is_due(loading);
+}
+
 Status engine_file_save(const Loading *loading, Error *error) {
     if (loading->cache_path) fill_cache(loading);
-    return loading->options->saving.is_wanted ? write_output(loading, error) : SARD_OK;
+    return output_is_due(loading) ? write_output(loading, error) : SARD_OK;
 }
 
 SardStatus sard_model_compile(const char *path, const SardOptions *options, const char *output,

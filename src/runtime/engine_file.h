@@ -19,5 +19,14 @@ Status engine_file_read(Loading *loading, Error *error);
 // Fits a saved engine's graph to this machine and these options, and warns of each difference.
 Status engine_file_adopt(const Loading *loading, Error *error);
 
+// The text of each point of the shape profiles: the options', or else a saved engine's own.
+void engine_file_shapes(const Loading *loading, const char **texts);
+
+// Whether all that is asked is to give a saved engine another form, as it is.
+bool engine_file_is_rewrapped(const Loading *loading);
+
+// Whether engine_file_save has anything to write.
+bool engine_file_is_due(const Loading *loading);
+
 // Writes the files that the options ask for, and fills the cache.
 Status engine_file_save(const Loading *loading, Error *error);

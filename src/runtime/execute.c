@@ -4,6 +4,7 @@
 #include "ops/evaluate.h"
 #include "ops/infer.h"
 #include "runtime/foresee.h"
+#include "runtime/rehearse.h"
 
 // One stage in flight.
 typedef struct {
@@ -119,7 +120,11 @@ static Status run_segment(const Visit *visit, Error *error) {
 
     Workshop *workshop = backend->device ? &context->device : &context->host;
     size_t scratch_size = memory_size(plan->scratch_size, (size_t)backend->threads);
-    char *memory = take_workspace(context, workshop, plan->workspace_size + scratch_size);
+    size_t need = plan->workspace_size + scratch_size;
+    const Rehearsal *rehearsal = context->engine->rehearsal;
+    if (rehearsal && need > *workshop->reserve) *workshop->reserve = need;
+    if (rehearsal && rehearsal->binds_only) return SARD_OK;
+    char *memory = take_workspace(context, workshop, need);
     plan_link(plan, memory, externals);
     StepContext step_context = {.state = workshop->state,
                                 .threads = backend->threads,
@@ -206,13 +211,16 @@ Status program_run(Context *context, const Program *program, Datum *const *input
     for (size_t i = 0; i < program->graph->inputs.count; i++)
         frame->slots[i] = datum_retain(inputs[i]);
 
+    Rehearsal *rehearsal = context->engine->rehearsal;
     for (size_t i = 0; i < program->stages.count; i++) {
         Visit visit = {context, frame, program->stages.items[i], targets};
+        if (rehearsal) TRY(rehearsal_admit(rehearsal, program, visit.stage, error));
         TRY(visit.stage->backend ? run_segment(&visit, error) : run_dynamic(&visit, error));
         arena_reset(&frame->scratch);
         for (size_t j = 0; j < visit.stage->finished.count; j++)
             empty_slot(context, frame, visit.stage->finished.items[j]);
     }
+    if (rehearsal) TRY(rehearsal_admit(rehearsal, program, NULL, error));
     for (int i = 0; i < program->graph->sink.input_count; i++)
         outputs[i] = datum_hold(holder, fetch(frame, program->outputs[i]));
     for (int slot = 0; slot < program->slot_count; slot++) empty_slot(context, frame, slot);

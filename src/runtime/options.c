@@ -89,12 +89,19 @@ static Status parse_device(SardOptions *options, const Option *option, const cha
     REQUIRE_ARGUMENT((is_cuda && index <= INT16_MAX) || text_equal(value, "cpu"), error,
                      "expected cpu, cuda or cuda:N");
     options->device = (SardDevice){is_cuda ? SARD_CUDA : SARD_CPU, (int)index};
+    options->names_device = true;
     return SARD_OK;
 }
 
 static Status parse_cache(SardOptions *options, const Option *option, const char *name,
                           const char *value, Error *error) {
     options->saving.caches = *value;
+    return parse_text(options, option, name, value, error);
+}
+
+static Status parse_shapes(SardOptions *options, const Option *option, const char *name,
+                           const char *value, Error *error) {
+    TRY(profile_check_text(&options->arena, value, error));
     return parse_text(options, option, name, value, error);
 }
 
@@ -113,12 +120,13 @@ static Status parse_override(SardOptions *options, const Option *option, const c
 
 static Status parse_architecture(SardOptions *options, const Option *option, const char *name,
                                  const char *value, Error *error) {
+    (void)option, (void)name;
     int64_t number = 0;
     REQUIRE_ARGUMENT(text_starts_with(value, "sm_") && !read_count(value + 3, &number, error) &&
                          number > 0 && number < 1000,
                      error, "expected a name such as sm_90");
     options->cuda.architecture = (int)number;
-    return parse_text(options, option, name, value, error);
+    return SARD_OK;
 }
 
 // An address or a size, which may be beyond int64: ONNX Runtime's "no limit" is SIZE_MAX.
@@ -178,13 +186,17 @@ static const Option table[] = {
     {"optimized_model_path", parse_text, MEMBER(optimized_model_path)},
     {"external_data_folder", parse_text, MEMBER(external_data_folder)},
     {"dim.", parse_override, MEMBER(overrides)},
+    {"shapes_min", parse_shapes, MEMBER(shapes[PROFILE_MIN])},
+    {"shapes_opt", parse_shapes, MEMBER(shapes[PROFILE_OPT])},
+    {"shapes_max", parse_shapes, MEMBER(shapes[PROFILE_MAX])},
 
     // Engine files, under Sard's names and then under ONNX Runtime's.
     {"engine_cache", parse_cache, MEMBER(saving.cache_folder)},
     {"embed_engine", parse_flag, MEMBER(saving.embeds)},
     {"strict_engine", parse_flag, MEMBER(saving.is_strict)},
     {"trust_engine_path", parse_flag, MEMBER(saving.trusts_path)},
-    {"arch", parse_architecture, MEMBER(saving.architecture)},
+    {"recompile_engine", parse_flag, MEMBER(saving.recompiles)},
+    {.name = "arch", .parse = parse_architecture},
     {"ep.context_enable", parse_flag, MEMBER(saving.is_wanted)},
     {"ep.context_embed_mode", parse_flag, MEMBER(saving.embeds)},
     {"ep.context_file_path", parse_text, MEMBER(saving.path)},
@@ -230,9 +242,9 @@ static const Option table[] = {
     {.name = "trt_timing_cache_enable", .parse = without_effect},
     {.name = "trt_force_timing_cache", .parse = without_effect},
     {.name = "trt_layer_norm_fp32_fallback", .parse = without_effect},
-    {.name = "trt_profile_min_shapes", .parse = without_effect},
-    {.name = "trt_profile_opt_shapes", .parse = without_effect},
-    {.name = "trt_profile_max_shapes", .parse = without_effect},
+    {"trt_profile_min_shapes", parse_shapes, MEMBER(shapes[PROFILE_MIN])},
+    {"trt_profile_opt_shapes", parse_shapes, MEMBER(shapes[PROFILE_OPT])},
+    {"trt_profile_max_shapes", parse_shapes, MEMBER(shapes[PROFILE_MAX])},
 
     // ONNX Runtime's session keys.
     {"session.model_external_initializers_file_folder_path", parse_text,

@@ -5,6 +5,7 @@
 #include "onnx/model.h"
 #include "ops/custom.h"
 #include "opt/optimize.h"
+#include "runtime/profile.h"
 
 typedef enum { PRECISION_FP32, PRECISION_FP16, PRECISION_BF16 } Precision;
 typedef enum { KERNELS_TUNED, KERNELS_REFERENCE } KernelChoice;
@@ -20,9 +21,8 @@ typedef struct {
     bool embeds;
     const char *path; // A file or folder. It also tells where a wrapper given as bytes is from.
     const char *node_prefix;
-    const char *architecture; // The GPU to record when there is none to ask.
 
-    bool is_strict, trusts_path;
+    bool is_strict, trusts_path, recompiles;
 
     bool caches;
     const char *cache_folder, *cache_prefix;
@@ -35,6 +35,7 @@ struct SardOptions {
 
     int64_t threads; // Zero means one for each core.
     SardDevice device;
+    bool names_device;
     Precision precision;
     OptimizeLevel optimization;
     KernelChoice kernels;
@@ -43,6 +44,7 @@ struct SardOptions {
     const char *optimized_model_path;
     const char *external_data_folder;
     LIST(DimOverride) overrides;
+    const char *shapes[PROFILE_POINTS];
     CustomOperators custom_operators;
     Saving saving;
     CudaOptions cuda; // Apart from what the members above say.

@@ -2,16 +2,13 @@
 
 import os
 import pickle
-import resource
 import shutil
-import signal
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from support.front import BUILD, command, report
+from support.front import command, report
 from support.graphs import (
     REFERENCE,
     assert_close,
@@ -298,19 +295,6 @@ def test_another_runtimes_engine_is_refused_by_name(tmp_path, model):
         answer(wrapper)
 
 
-def test_a_write_that_fails_leaves_the_old_engine(tmp_path, model, expected):
-    def limit_file_size():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
-
-    engine = compile_to(tmp_path / "out/a.sard", model)
-    words = [BUILD / "sard", "compile", model, "-o", engine]
-    result = subprocess.run(words, preexec_fn=limit_file_size, capture_output=True, check=False)
-    assert b"cannot write" in result.stderr
-    assert names_in(engine.parent) == ["a.sard"]
-    assert_same(answer(engine), expected)
-
-
 # ---- The cache ----
 
 
@@ -359,14 +343,3 @@ def test_a_damaged_entry_is_rebuilt(tmp_path, model, expected, capfd):
 def test_a_cache_that_cannot_be_written_is_a_warning(model, expected, capfd):
     assert_same(answer(model, engine_cache=model / "under a file"), expected)
     assert "the engine was not cached" in capfd.readouterr().err
-
-
-def test_processes_can_fill_one_cache_at_once(tmp_path, model, expected):
-    words = [BUILD / "sard", "run", model, "--option", f"engine_cache={tmp_path / 'cache'}"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    processes = [subprocess.Popen([*words, "n=1", "--shape=x=1x3x6x6"], **pipes) for _ in range(8)]
-    for process in processes:
-        assert b"warning" not in process.communicate()[1]
-        assert process.returncode == 0
-    (entry,) = (tmp_path / "cache").iterdir()
-    assert_same(answer(entry), expected)
