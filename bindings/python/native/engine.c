@@ -200,6 +200,7 @@ static PyMethodDef methods[] = {
     {"counters", engine_counters, METH_NOARGS, NULL},
     {"find_input", engine_find_input, METH_O, NULL},
     {"find_output", engine_find_output, METH_O, NULL},
+    {"fill", engine_fill, METH_VARARGS, NULL},
     {0},
 };
 

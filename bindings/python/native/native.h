@@ -81,6 +81,10 @@ typedef struct {
 extern PyType_Spec engine_spec;
 extern PyTypeObject *engine_type;
 
+// ---- fill.c ----
+
+PyObject *engine_fill(PyObject *self, PyObject *arguments);
+
 // ---- cancel.c ----
 
 typedef struct {

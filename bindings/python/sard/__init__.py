@@ -97,6 +97,6 @@ def replace_onnxruntime() -> None:
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("backend", "capi"):
+    if name in ("backend", "capi", "torch"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

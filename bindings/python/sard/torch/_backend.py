@@ -1,0 +1,119 @@
+"""The torch.compile back end: from Dynamo's graph, through AOTAutograd, to programs."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch import config
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx import GraphModule
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+
+from . import _fused, _lower_arithmetic, _lower_movement, _patterns  # noqa: F401
+from ._backward import compile_backward, leave_unused_gradients_out
+from ._decompositions import DECOMPOSITIONS
+from ._program import Program, compile_graph
+from ._report import GraphReport, note_use
+
+aten = torch.ops.aten
+
+_SUBSTITUTES = {
+    aten.conv2d.default: _fused.conv2d,
+    aten.cross_entropy_loss.default: _fused.cross_entropy,
+    aten.dropout.default: _fused.dropout,
+    aten.layer_norm.default: _fused.layer_norm,
+    aten.rms_norm.default: _fused.rms_norm,
+    aten.scaled_dot_product_attention.default: _fused.attention,
+}
+
+_AUTOGRAD_SETTINGS = {
+    "backward_pass_autocast": "off",  # As in a script that calls backward() outside autocast.
+    "donated_buffer": False,  # Saved tensors are never overwritten, so retain_graph works.
+    "recompute_views": True,  # Whole tensors are saved, since an engine cannot return a view.
+}
+
+
+@contextlib.contextmanager
+def _substituted(target: Any, substitute: Callable[..., Any]) -> Iterator[None]:
+    """Changes how a composite operator is traced. Eager calls never consult this table.
+
+    At this level autocast has been applied, and calls from within torch.nn are seen too.
+    """
+    key = torch._C.DispatchKey.CompositeImplicitAutograd
+    previous = target.py_kernels.get(key)
+    original = previous or functools.partial(target._op_dk, key)
+
+    def kernel(*arguments: Any, **keywords: Any) -> Any:
+        result = substitute(*arguments, **keywords)
+        return original(*arguments, **keywords) if result is NotImplemented else result
+
+    target.py_kernels[key] = kernel
+    target._dispatch_cache.clear()
+    try:
+        yield
+    finally:
+        if previous:
+            target.py_kernels[key] = previous
+        else:
+            del target.py_kernels[key]
+        target._dispatch_cache.clear()
+
+
+def _draw_seeds_first(module: GraphModule, inputs: Sequence[Any]) -> None:
+    devices = dict.fromkeys(x.device for x in inputs if isinstance(x, Tensor))
+    first = next(node for node in module.graph.nodes if node.op != "placeholder")
+    with module.graph.inserting_before(first):
+        module.graph.call_function(_fused.draw_seeds, tuple(devices))
+
+
+def _boxed(program: Program) -> Program:
+    """Marks a program as taking a list, as AOTAutograd wants it."""
+    marked = functools.partial(program)
+    marked.__dict__["_boxed_call"] = True
+    return marked
+
+
+def backend(module: GraphModule, example_inputs: Sequence[Any], **settings: object) -> Any:
+    """Compiles a graph for torch.compile."""
+    if settings:
+        raise ValueError(f"the sard back end takes no mode or options, but was given {settings}")
+    reports: list[GraphReport] = []
+
+    def compiler(kind: str) -> Callable[[GraphModule, object], Program]:
+        def compile_pass(traced: GraphModule, _: object) -> Program:
+            reports.append(report := GraphReport(kind))
+            if kind == "backward":
+                return _boxed(compile_backward(traced, report))
+            return _boxed(compile_graph(traced, traced.graph, report))
+
+        return compile_pass
+
+    _draw_seeds_first(module, example_inputs)
+    _patterns.rewrite(module)
+    module.recompile()
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(config.patch(_AUTOGRAD_SETTINGS))
+        for target, substitute in _SUBSTITUTES.items():
+            stack.enter_context(_substituted(target, substitute))
+        compiled = aot_autograd(
+            fw_compiler=compiler("forward"),
+            bw_compiler=compiler("backward"),
+            inference_compiler=compiler("inference"),
+            partition_fn=min_cut_rematerialization_partition,
+            decompositions=DECOMPOSITIONS,
+        )(module, example_inputs)
+    # A tensor subclass takes its gradient apart, so that must exist.
+    is_plain = not any(map(is_traceable_wrapper_subclass, example_inputs))
+
+    def run(*inputs: Any) -> Any:
+        outputs = compiled(*inputs)
+        if is_plain:
+            leave_unused_gradients_out(inputs, outputs)
+        note_use(reports)
+        return outputs
+
+    return run
