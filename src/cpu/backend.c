@@ -85,7 +85,7 @@ static void run_share(const void *argument, int64_t index, int thread) {
     const Split *split = argument;
     int64_t size = split->count / split->shares, larger = split->count % split->shares;
     int64_t first = index * size + minimum(index, larger);
-    char *scratch = split->context->scratch + (size_t)thread * split->context->scratch_stride;
+    char *scratch = step_scratch(split->context, thread);
     split->work(split->arguments, (Share){first, first + size + (index < larger), scratch});
 }
 

@@ -39,6 +39,10 @@ Status kernels_select(const char *limit, const Kernels **kernels, Error *error);
 
 // ---- Threads ----
 
+static inline char *step_scratch(const StepContext *context, int thread) {
+    return context->scratch + (size_t)thread * context->scratch_stride;
+}
+
 // What a task has at hand.
 typedef struct {
     int64_t first, end; // Its items.

@@ -13,9 +13,22 @@ typedef struct {
 
 ConvProduct conv_product(const BindCall *call, const Operand *input);
 
-// Computes one row from image_row, given the whole image's packed weights and epilogue.
-void depthwise_row(const Kernels *kernels, const SlidingRow *row, int64_t index, TapRange taps,
-                   const float *weights, Epilogue epilogue);
+// ---- Depthwise convolution (depthwise.c) ----
+
+typedef struct {
+    const Kernels *kernels;
+    ImageRows rows;
+    const float *panels;
+    Epilogue epilogue;
+} Depthwise;
+
+// For the newest step. It leaves the input, the output and the epilogue to be linked.
+void depthwise_describe(Depthwise *depthwise, const BindCall *call, const Image *image,
+                        const Operand *panels);
+
+// Computes one row from image_row, or some of its channels from the start of a panel on.
+void depthwise_row(const Depthwise *depthwise, const SlidingRow *row, int64_t index, TapRange taps,
+                   int64_t channel);
 
 // ---- Separable blocks (separable.c) ----
 //

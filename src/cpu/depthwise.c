@@ -2,13 +2,6 @@
 #include "cpu/convolution.h"
 #include "cpu/packing.h"
 
-typedef struct {
-    const Kernels *kernels;
-    ImageRows rows;
-    const float *weights;
-    Epilogue epilogue;
-} Depthwise;
-
 static bool accepts(const Node *node) {
     const Conv *conv = node->attributes;
     const Shape *weights = &node->inputs[CONV_WEIGHTS]->shape;
@@ -16,13 +9,14 @@ static bool accepts(const Node *node) {
            conv->group > 1 && dim_is(weights->dims[0], conv->group) && dim_is(weights->dims[1], 1);
 }
 
-// [tap][channel]
-static void fill_taps(const Cpu *cpu, const Node *node, const Value *weights, void *target) {
+static void pack_taps(const GemmKernels *kernels, const Tensor *weights, float *panels) {
+    int64_t taps = count_from(weights, 2);
+    kernels->pack(&(Matrix){weights->data, taps, weights->dims[0], 1, taps}, panels, taps * PANEL);
+}
+
+static void fill_taps(const Cpu *cpu, const Node *node, const Value *weights, void *panels) {
     (void)node;
-    const Tensor *tensor = &weights->constant->tensor;
-    int64_t taps = count_from(tensor, 2), channels = tensor->dims[0];
-    cpu->kernels->gemm->copy(&(Matrix){tensor->data, taps, channels, 1, taps}, target,
-                             round_up(channels, PANEL));
+    pack_taps(cpu->kernels->gemm, &weights->constant->tensor, panels);
 }
 
 static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
@@ -36,12 +30,16 @@ static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     return SARD_OK;
 }
 
-void depthwise_row(const Kernels *kernels, const SlidingRow *row, int64_t index, TapRange taps,
-                   const float *weights, Epilogue epilogue) {
+void depthwise_row(const Depthwise *depthwise, const SlidingRow *row, int64_t index, TapRange taps,
+                   int64_t channel) {
+    Epilogue epilogue = depthwise->epilogue;
+    if (epilogue.bias) epilogue.bias += channel;
     if (epilogue.residual)
-        epilogue.residual += index * row->across.output * epilogue.residual_stride;
-    int64_t skipped = taps.first * row->across.kernel * round_up(row->channels, PANEL);
-    kernels->sliding->depthwise(row, weights + skipped, &epilogue);
+        epilogue.residual += index * row->across.output * epilogue.residual_stride + channel;
+    int64_t width = row->across.kernel, depth = depthwise->rows.down.kernel * width;
+    depthwise->kernels->sliding->depthwise(
+        row, depthwise->panels + channel * depth + taps.first * width * PANEL, depth * PANEL,
+        &epilogue);
 }
 
 static void convolve_rows(const void *arguments, Share share) {
@@ -49,7 +47,7 @@ static void convolve_rows(const void *arguments, Share share) {
     for (int64_t index = share.first; index < share.end; index++) {
         TapRange taps;
         SlidingRow row = image_row(&step->rows, index, &taps);
-        depthwise_row(step->kernels, &row, index, taps, step->weights, step->epilogue);
+        depthwise_row(step, &row, index, taps, 0);
     }
 }
 
@@ -60,17 +58,41 @@ static Status run(const void *arguments, const StepContext *context, Error *erro
     return SARD_OK;
 }
 
-// Weights that come at run time are copied into the packed layout by a step.
+typedef struct {
+    const GemmKernels *kernels;
+    Tensor weights;
+    float *panels;
+} TapPacking;
+
+static Status run_packing(const void *arguments, const StepContext *context, Error *error) {
+    (void)context, (void)error;
+    const TapPacking *step = arguments;
+    pack_taps(step->kernels, &step->weights, step->panels);
+    return SARD_OK;
+}
+
+// Weights that come at run time are packed by a step.
 static Operand packed_taps(const BindCall *call) {
-    const Operand *weights = &call->inputs[CONV_WEIGHTS];
-    if (call->node->inputs[CONV_WEIGHTS]->packing) return *weights;
-    Tensor padded = weights->tensor;
-    padded.dims[0] = round_up(padded.dims[0], PANEL);
-    Operand whole = binder_temporary(call->binder, SARD_FLOAT32, padded.rank, padded.dims);
-    tensor_set_order(&whole.tensor, order_with_last(&whole.tensor, 1).axes);
-    Operand taps = operand_slice(&whole, 0, 0, weights->tensor.dims[0]);
-    cpu_bind_copy(call->binder, weights, &taps);
-    return taps;
+    if (call->node->inputs[CONV_WEIGHTS]->packing) return call->inputs[CONV_WEIGHTS];
+    Binder *binder = call->binder;
+    Operand weights = binder_arrange(binder, &call->inputs[CONV_WEIGHTS], NULL);
+    int64_t dims[] = {round_up(weights.tensor.dims[0], PANEL), count_from(&weights.tensor, 2)};
+    Operand panels = binder_temporary(binder, SARD_FLOAT32, 2, dims);
+    TapPacking *step = BINDER_STEP(binder, "pack taps", run_packing, TapPacking);
+    *step = (TapPacking){cpu_of(call)->kernels->gemm, weights.tensor, NULL};
+    binder_link(binder, (void *)&step->weights.data, &weights);
+    binder_link(binder, (void *)&step->panels, &panels);
+    return panels;
+}
+
+void depthwise_describe(Depthwise *depthwise, const BindCall *call, const Image *image,
+                        const Operand *panels) {
+    depthwise->kernels = cpu_of(call)->kernels;
+    image_rows_describe(&depthwise->rows, image);
+    binder_link(call->binder, (void *)&depthwise->panels, panels);
+    binder_count_operations(call->binder,
+                            2.0 * (double)image->result.count *
+                                (double)count_from(&call->inputs[CONV_WEIGHTS].tensor, 2));
 }
 
 static Status bind(const BindCall *call, Error *error) {
@@ -78,20 +100,15 @@ static Status bind(const BindCall *call, Error *error) {
     if (input.deferred && separable_pays(call, NULL)) return separable_bind(call, NULL, error);
     TRY(binder_realize(call->binder, &input, error));
     const Conv *conv = call->attributes;
-    Operand taps = packed_taps(call);
-    const Operand *weights = &taps;
-    Image image = image_resolve(&input, &conv->window, &weights->tensor);
+    Operand panels = packed_taps(call);
+    Image image = image_resolve(&input, &conv->window, &call->inputs[CONV_WEIGHTS].tensor);
     Order order = order_channels_last(image.result.rank);
     image.input = arrange_dense_axis(call->binder, &image.input, 1);
     Ending ending = ending_begin(call, &image.result, &order, &conv->activation);
 
     Depthwise *step = BINDER_STEP(call->binder, "depthwise", run, Depthwise);
-    step->kernels = cpu_of(call)->kernels;
-    image_rows_describe(&step->rows, &image);
+    depthwise_describe(step, call, &image, &panels);
     binder_link(call->binder, (void *)&step->rows.input, &image.input);
-    binder_link(call->binder, (void *)&step->weights, weights);
-    binder_count_operations(call->binder, 2.0 * (double)image.result.count *
-                                              (double)count_from(&weights->tensor, 2));
     ending_finish(call, &ending, &conv->activation, &step->epilogue, &step->rows.output);
     return SARD_OK;
 }

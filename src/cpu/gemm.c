@@ -205,7 +205,7 @@ static void run_task(const void *argument, int64_t index, int thread) {
     const Job *job = argument;
     const Gemm *gemm = job->gemm;
     Part part = part_at(gemm, index);
-    char *scratch = job->context->scratch + (size_t)thread * job->context->scratch_stride;
+    char *scratch = step_scratch(job->context, thread);
     const float **table = (const float **)scratch;
     const float *left = gemm->left + batch_start(gemm->left_batches, part.batch);
     if (gemm->find_rows) gemm->find_rows(gemm->geometry, left, part.row, part.rows, table);

@@ -29,7 +29,8 @@ void image_rows_describe(ImageRows *rows, const Image *image) {
                         .down = flat ? single : image->axes[0],
                         .first = {.pixel_stride = input->strides[input->rank - 1],
                                   .across = image->axes[image->spatial - 1],
-                                  .channels = input->dims[1]}};
+                                  .channels = input->dims[1],
+                                  .output_stride = input->dims[1]}};
     rows->first.row_stride = rows->row_stride * rows->down.dilation;
 }
 
@@ -44,7 +45,7 @@ SlidingRow image_row(const ImageRows *rows, int64_t index, TapRange *taps) {
     if (rows->input)
         row.input =
             rows->input + image * rows->image_stride + (row.rows ? top * rows->row_stride : 0);
-    if (rows->output) row.output = rows->output + index * row.across.output * row.channels;
+    if (rows->output) row.output = rows->output + index * row.across.output * row.output_stride;
     return row;
 }
 

@@ -124,7 +124,7 @@ typedef struct {
 
 // ---- Windows over channels-last images (simd/sliding.c) ----
 
-// One row of the output, whose pixels are dense.
+// One row of the output.
 typedef struct {
     const float *input; // The first input row that the window meets, at its first pixel.
     int64_t rows;       // How many the window meets, and how far apart they are.
@@ -135,11 +135,13 @@ typedef struct {
     WindowAxis across;
     int64_t channels;
     float *output;
+    int64_t output_stride; // From pixel to pixel.
 } SlidingRow;
 
 typedef struct {
-    // The weights start at the first row met, and are [row][tap][channels rounded up to a PANEL].
-    void (*depthwise)(const SlidingRow *row, const float *weights, const Epilogue *epilogue);
+    // The weights are panels whose depth runs through the taps. They start at the first row met.
+    void (*depthwise)(const SlidingRow *row, const float *panels, int64_t panel_stride,
+                      const Epilogue *epilogue);
     void (*max_pool)(const SlidingRow *row);
     // Divides by counted_rows times the taps that count.
     void (*average_pool)(const SlidingRow *row, int64_t counted_rows, bool count_padding);

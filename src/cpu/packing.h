@@ -11,7 +11,7 @@
 #define PACKING_SPREAD "tap panels in "     // Likewise.
 #define PACKING_GATES "gate panels in "     // Likewise.
 #define PACKING_JOINED ", joined by "       // May follow that, with a number.
-#define PACKING_TAPS "taps"
+#define PACKING_TAPS "depthwise panels"
 
 typedef struct {
     const char *name; // Says all that the layout depends on, apart from the weight itself.

@@ -10,8 +10,8 @@ enum {
 // ---- Packing ----
 
 int64_t byte_panel_size(const ByteMatrix *matrix) {
-    return (int64_t)sizeof(BytePanel) +
-           matrix->taps * round_up(matrix->channels, QUAD) * BYTE_PANEL;
+    int64_t quads = matrix->taps * divide_up(matrix->channels, QUAD);
+    return (int64_t)sizeof(BytePanel) + quads * QUAD * BYTE_PANEL + round_up(quads, CACHE_LINE);
 }
 
 size_t byte_packing_size(const BytePacking *packing) {
@@ -75,9 +75,14 @@ static bool divides_columns(const ByteGemm *gemm) {
     return gemm->is_product && gemm->columns >= gemm->rows;
 }
 
+typedef struct {
+    const ByteGemm *gemm;
+    const StepContext *context;
+} Job;
+
 static void run_task(const void *argument, int64_t index, int thread) {
-    (void)thread;
-    const ByteGemm *gemm = argument;
+    const Job *job = argument;
+    const ByteGemm *gemm = job->gemm;
     int64_t blocks = gemm->row_blocks * gemm->column_blocks, batch = index / blocks,
             block = index % blocks;
     int64_t down = divides_columns(gemm) ? block % gemm->row_blocks : block / gemm->column_blocks;
@@ -89,6 +94,7 @@ static void run_task(const void *argument, int64_t index, int thread) {
     const uint8_t *starts[MOST_ROWS];
     strip.rows = minimum(gemm->rows - down * gemm->block_rows, gemm->block_rows);
     strip.row_starts = starts;
+    strip.scratch = step_scratch(job->context, thread);
     byte_image_rows(&gemm->image, gemm->input + group * gemm->image.padded_channels, row,
                     strip.rows, starts);
     int64_t column = across * gemm->block_strips * BYTE_STRIP;
@@ -109,9 +115,10 @@ static void run_task(const void *argument, int64_t index, int thread) {
 }
 
 static Status run(const void *arguments, const StepContext *context, Error *error) {
-    (void)context, (void)error;
+    (void)error;
     const ByteGemm *gemm = arguments;
-    pool_run(gemm->threads, gemm->batches * gemm->row_blocks * gemm->column_blocks, run_task, gemm);
+    pool_run(gemm->threads, gemm->batches * gemm->row_blocks * gemm->column_blocks, run_task,
+             &(Job){gemm, context});
     return SARD_OK;
 }
 
@@ -145,6 +152,10 @@ ByteGemm *byte_gemm_bind(const BindCall *call, const char *name, const ByteGemm 
     double count = (double)call->outputs[0].tensor.count,
            depth = (double)(gemm->segments * gemm->depth);
     binder_count_operations(call->binder, 2 * count * depth);
+    if (gemm->is_product)
+        binder_need_scratch(call->binder,
+                            memory_size((size_t)(gemm->segments * gemm->depth / QUAD),
+                                        cpu_of(call)->kernels->bytes->scratch_for_a_quad));
 
     // With few rows the cost is reading the weights, and with little depth it is the epilogue.
     double cost = count * (depth * (gemm->is_product && gemm->rows >= 8 ? 1 : 8) + 32);

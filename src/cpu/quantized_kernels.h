@@ -40,7 +40,9 @@ typedef struct {
     int32_t sums[BYTE_PANEL];
     int32_t shift;
     int32_t is_narrow; // All lie within 64 of zero, so two products with bytes fit a short.
-    _Alignas(CACHE_LINE) int8_t weights[]; // [depth / QUAD][BYTE_PANEL][QUAD]
+    int32_t run_count; // See simd/runs.h.
+    // [depth / QUAD][BYTE_PANEL][QUAD], and then a byte for each quad that describes its run.
+    _Alignas(CACHE_LINE) int8_t weights[];
 } BytePanel;
 
 // Weights to be packed. Their depth runs through the taps, and within each through the channels,
@@ -63,6 +65,7 @@ typedef struct {
     int64_t weight_stride; // Between those panels or segments.
     bool signed_weights;
     const char *upcoming; // The next strip's panels, to be fetched meanwhile.
+    void *scratch;
 
     // For each column.
     _Alignas(CACHE_LINE) int32_t weight_zeros[BYTE_STRIP];
@@ -83,6 +86,7 @@ typedef struct {
     // Column i takes byte i of each segment. Those can be read up to a multiple of BYTE_PANEL.
     void (*depthwise)(const ByteStrip *strip);
     void (*maximum)(const ByteStrip *strip);
+    size_t scratch_for_a_quad; // What a product needs, for each quad of all its segments.
 } ByteKernels;
 
 // ---- Weights of a few bits with a scale for each block (simd/quantized_blocks.c) ----

@@ -1,5 +1,5 @@
-// Separable blocks: see convolution.h. A thread takes a band of output rows, and keeps the rows
-// under the depthwise window in a ring.
+// Separable blocks: see convolution.h. In a large image a thread takes a band of output rows, and
+// keeps the rows under the depthwise window in a ring. In a small one it takes a slab of channels.
 #include "cpu/convolution.h"
 
 extern const CpuOperator cpu_convolution[], cpu_depthwise[];
@@ -7,12 +7,12 @@ extern const CpuOperator cpu_convolution[], cpu_depthwise[];
 // Each band computes the rows at its edges again, so bands should not be short.
 enum { LEAST_BAND = 12, MOST_BANDS_PER_THREAD = 4 };
 
+enum { SLAB = 4 * PANEL }; // The most channels in one.
+
 typedef struct {
-    const Kernels *kernels;
     Gemm expansion, projection; // Without columns if there is none.
-    ImageRows rows;
-    const float *weights;
-    Epilogue epilogue;
+    Depthwise depthwise;
+    int64_t slabs; // Of each image. If there are none, the rest describes the bands.
     int64_t bands, ring_rows;
     size_t row_offset, table_offset; // In the scratch, after the ring.
 } Separable;
@@ -54,7 +54,7 @@ static Image image_of(const BindCall *call) {
 
 static int64_t ring_rows(const WindowAxis *down) { return (down->kernel - 1) * down->dilation + 1; }
 
-bool separable_pays(const BindCall *depthwise, const BindCall *projection) {
+static bool bands_pay(const BindCall *depthwise, const BindCall *projection) {
     const Cpu *cpu = cpu_of(depthwise);
     const BindCall *expansion = depthwise->inputs[CONV_INPUT].deferred;
     Image image = image_of(depthwise);
@@ -72,7 +72,71 @@ bool separable_pays(const BindCall *depthwise, const BindCall *projection) {
            input->dims[0] * image.axes[0].output >= (int64_t)threads * LEAST_BAND;
 }
 
-// ---- Running ----
+static bool slabs_pay(const BindCall *depthwise) {
+    const Cpu *cpu = cpu_of(depthwise);
+    const Tensor *input = &depthwise->inputs[CONV_INPUT].tensor;
+    Image expanded = image_of(depthwise->inputs[CONV_INPUT].deferred);
+    return image_is_pointwise(&expanded) && count_from(input, 2) * SLAB <= cpu->level2_floats / 2 &&
+           input->dims[0] * input->dims[1] >= (int64_t)cpu->backend.threads * 2 * PANEL;
+}
+
+bool separable_pays(const BindCall *depthwise, const BindCall *projection) {
+    return bands_pay(depthwise, projection) || (!projection && slabs_pay(depthwise));
+}
+
+// ---- Slabs ----
+
+static void expand_slab(const Separable *step, int64_t image, int64_t channel, int64_t channels,
+                        float *slab) {
+    const Gemm *gemm = &step->expansion;
+    int64_t pixels = gemm->rows / step->depthwise.rows.images;
+    Epilogue epilogue = gemm->epilogue;
+    if (epilogue.bias) epilogue.bias += channel;
+    const float *panels = gemm->right + channel * gemm->depth;
+    bool is_last = channel + channels == gemm->columns;
+    gemm_multiply(step->depthwise.kernels->gemm,
+                  &(GemmBlock){.rows = pixels,
+                               .columns = channels,
+                               .segments = 1,
+                               .depth = gemm->depth,
+                               .left = gemm->left + image * pixels * gemm->left_stride,
+                               .left_stride = gemm->left_stride,
+                               .panels = panels,
+                               .panel_stride = gemm->depth * PANEL,
+                               .output = slab,
+                               .output_stride = channels,
+                               .epilogue = &epilogue,
+                               .upcoming = is_last ? NULL : panels + channels * gemm->depth});
+}
+
+static void run_slab(const Separable *step, int64_t image, int64_t number, float *slab) {
+    int64_t columns = step->expansion.columns, panels = divide_up(columns, PANEL);
+    int64_t channel = number * panels / step->slabs * PANEL;
+    int64_t channels = minimum((number + 1) * panels / step->slabs * PANEL, columns) - channel;
+    expand_slab(step, image, channel, channels, slab);
+
+    ImageRows rows = step->depthwise.rows;
+    rows.input = slab;
+    rows.output += channel;
+    rows.image_stride = 0;
+    rows.first.channels = rows.first.pixel_stride = channels;
+    rows.row_stride = rows.first.across.input * channels;
+    rows.first.row_stride = rows.row_stride * rows.down.dilation;
+    for (int64_t index = image * rows.down.output; index < (image + 1) * rows.down.output;
+         index++) {
+        TapRange taps;
+        SlidingRow row = image_row(&rows, index, &taps);
+        depthwise_row(&step->depthwise, &row, index, taps, channel);
+    }
+}
+
+static void run_slabs(const void *arguments, Share share) {
+    const Separable *step = arguments;
+    for (int64_t i = share.first; i < share.end; i++)
+        run_slab(step, i / step->slabs, i % step->slabs, (float *)share.scratch);
+}
+
+// ---- Bands ----
 
 // One row of pixels, from the product's row `first` on. Without `left` it reads the product's own.
 static void multiply_pixels(const Separable *step, const Gemm *gemm, const float *left,
@@ -81,7 +145,7 @@ static void multiply_pixels(const Separable *step, const Gemm *gemm, const float
     if (table) gemm->find_rows(gemm->geometry, gemm->left, first, count, table);
     Epilogue epilogue = gemm->epilogue;
     if (epilogue.residual) epilogue.residual += first * epilogue.residual_stride;
-    gemm_multiply(step->kernels->gemm,
+    gemm_multiply(step->depthwise.kernels->gemm,
                   &(GemmBlock){.rows = count,
                                .columns = gemm->columns,
                                .segments = gemm->segments,
@@ -100,8 +164,8 @@ static void multiply_pixels(const Separable *step, const Gemm *gemm, const float
 // are numbered through all images, and *done is the first that has not been computed.
 static void fill_ring(const Separable *step, int64_t index, TapRange taps, SlidingRow *row,
                       int64_t *done, char *scratch) {
-    const WindowAxis *down = &step->rows.down;
-    int64_t length = step->rows.row_stride, width = row->across.input;
+    const WindowAxis *down = &step->depthwise.rows.down;
+    int64_t length = step->depthwise.rows.row_stride, width = row->across.input;
     int64_t origin =
         index / down->output * down->input + index % down->output * down->stride - down->pad_before;
     int64_t top = origin + taps.first * down->dilation;
@@ -118,15 +182,15 @@ static void fill_ring(const Separable *step, int64_t index, TapRange taps, Slidi
 }
 
 static void run_band(const Separable *step, int64_t band, char *scratch) {
-    int64_t count = image_row_count(&step->rows), done = 0;
+    int64_t count = image_row_count(&step->depthwise.rows), done = 0;
     for (int64_t index = band * count / step->bands; index < (band + 1) * count / step->bands;
          index++) {
         TapRange taps;
-        SlidingRow row = image_row(&step->rows, index, &taps);
+        SlidingRow row = image_row(&step->depthwise.rows, index, &taps);
         int64_t width = row.across.output;
         if (step->expansion.columns) fill_ring(step, index, taps, &row, &done, scratch);
         if (step->projection.columns) row.output = (float *)(scratch + step->row_offset);
-        depthwise_row(step->kernels, &row, index, taps, step->weights, step->epilogue);
+        depthwise_row(&step->depthwise, &row, index, taps, 0);
         if (step->projection.columns)
             multiply_pixels(step, &step->projection, row.output, index * width, width,
                             step->projection.output + index * width * step->projection.columns,
@@ -140,7 +204,10 @@ static void run_bands(const void *step, Share share) {
 
 static Status run(const void *arguments, const StepContext *context, Error *error) {
     (void)error;
-    cpu_parallel(context, ((const Separable *)arguments)->bands, INT32_MAX, run_bands, arguments);
+    const Separable *step = arguments;
+    int64_t slabs = step->depthwise.rows.images * step->slabs;
+    cpu_parallel(context, slabs ? slabs : step->bands, INT32_MAX, slabs ? run_slabs : run_bands,
+                 step);
     return SARD_OK;
 }
 
@@ -159,14 +226,21 @@ static void link_inner_epilogue(const BindCall *call, const Operand *bias, Epilo
     binder_link(call->binder, (void *)&epilogue->bias, bias);
 }
 
-static void plan_scratch(Binder *binder, Separable *step, int threads) {
-    const SlidingRow *row = &step->rows.first;
-    int64_t rows_each = image_row_count(&step->rows) / threads;
+static void plan_slabs(Binder *binder, Separable *step, int threads) {
+    int64_t columns = step->expansion.columns, images = step->depthwise.rows.images;
+    step->slabs = round_up(divide_up(columns, SLAB), images % threads == 0 ? 1 : threads);
+    step->slabs = minimum(step->slabs, divide_up(columns, PANEL));
+    binder_need_scratch(binder, (size_t)(step->expansion.rows / images * SLAB) * sizeof(float));
+}
+
+static void plan_bands(Binder *binder, Separable *step, int threads) {
+    const SlidingRow *row = &step->depthwise.rows.first;
+    int64_t rows_each = image_row_count(&step->depthwise.rows) / threads;
     step->bands = threads > 1 ? threads * clamp(rows_each / (4 * (int64_t)LEAST_BAND), 1,
                                                 MOST_BANDS_PER_THREAD)
                               : 1;
-    step->ring_rows = ring_rows(&step->rows.down);
-    int64_t ring = step->expansion.columns ? step->ring_rows * step->rows.row_stride : 0;
+    step->ring_rows = ring_rows(&step->depthwise.rows.down);
+    int64_t ring = step->expansion.columns ? step->ring_rows * step->depthwise.rows.row_stride : 0;
     step->row_offset = (size_t)round_up(ring, PANEL) * sizeof(float);
     step->table_offset =
         step->row_offset +
@@ -198,27 +272,23 @@ Status separable_bind(const BindCall *depthwise, const BindCall *projection, Err
                                  &order, activation);
 
     Separable *step = BINDER_STEP(binder, "separable block", run, Separable);
-    step->kernels = cpu_of(depthwise)->kernels;
-    image_rows_describe(&step->rows, &image);
-    const Operand *weights = &depthwise->inputs[CONV_WEIGHTS];
-    binder_link(binder, (void *)&step->weights, weights);
-    binder_count_operations(binder, 2.0 * (double)image.result.count *
-                                        (double)count_from(&weights->tensor, 2));
+    depthwise_describe(&step->depthwise, depthwise, &image, &depthwise->inputs[CONV_WEIGHTS]);
     if (expansion) {
         link_product(binder, &step->expansion, &expanding);
         binder_link(binder, (void *)&step->expansion.left, &expanding.image.input);
         link_inner_epilogue(expansion, &expansion_bias, &step->expansion.epilogue);
     } else {
-        binder_link(binder, (void *)&step->rows.input, &image.input);
+        binder_link(binder, (void *)&step->depthwise.rows.input, &image.input);
     }
     if (projection) {
         link_product(binder, &step->projection, &projecting);
         step->projection.left_stride = step->projection.depth;
-        link_inner_epilogue(depthwise, &bias, &step->epilogue);
+        link_inner_epilogue(depthwise, &bias, &step->depthwise.epilogue);
     }
-    plan_scratch(binder, step, depthwise->backend->threads);
+    (bands_pay(depthwise, projection) ? plan_bands : plan_slabs)(binder, step,
+                                                                 depthwise->backend->threads);
     ending_finish(last, &ending, activation,
-                  projection ? &step->projection.epilogue : &step->epilogue,
-                  projection ? &step->projection.output : &step->rows.output);
+                  projection ? &step->projection.epilogue : &step->depthwise.epilogue,
+                  projection ? &step->projection.output : &step->depthwise.rows.output);
     return SARD_OK;
 }

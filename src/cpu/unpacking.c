@@ -10,7 +10,6 @@
 // [group][panel][tap][channel][column within the panel].
 typedef struct {
     int64_t groups, columns, taps, channels; // The columns are those of one group.
-    int64_t width;                           // Of a panel.
     bool columns_are_last;                   // In the plain weight. Otherwise they are first.
     int64_t column_taps; // If they are last: how many taps they run through, the slowest axis.
 } Panels;
@@ -24,29 +23,26 @@ static int64_t groups_in(const char *name, const char *prefix) {
 static bool find_panels(const char *name, const Tensor *weight, Panels *panels) {
     if (weight->type != SARD_FLOAT32 || weight->rank < 2) return false;
     const int64_t *dims = weight->dims;
-    *panels = (Panels){1, dims[0], count_from(weight, 2), dims[1], PANEL, false, 1};
+    *panels = (Panels){1, dims[0], count_from(weight, 2), dims[1], false, 1};
     if (text_equal(name, PACKING_TRANSPOSE)) return weight->rank == 2;
     if (text_equal(name, PACKING_PANELS)) {
-        *panels = (Panels){1, dims[1], 1, dims[0], PANEL, true, 1};
+        *panels = (Panels){1, dims[1], 1, dims[0], true, 1};
         return weight->rank == 2;
     }
-    if (text_equal(name, PACKING_TAPS)) {
-        panels->width = round_up(maximum(dims[0], 1), PANEL);
-        return dims[1] == 1;
-    }
+    if (text_equal(name, PACKING_TAPS)) return dims[1] == 1;
     if (winograd_size_of(name)) {
         panels->taps = winograd_positions(winograd_size_of(name));
         return weight->rank == 4 && dims[2] == 3 && dims[3] == 3;
     }
     int64_t groups = groups_in(name, PACKING_SPREAD);
     if (groups) {
-        *panels = (Panels){groups, count_from(weight, 1), 1, dims[0] / groups, PANEL,
+        *panels = (Panels){groups, count_from(weight, 1), 1, dims[0] / groups,
                            true,   count_from(weight, 2)};
         return dims[0] % groups == 0;
     }
     groups = groups_in(name, PACKING_GATES);
     if (groups && weight->rank == 3) {
-        *panels = (Panels){groups, dims[0] * dims[1] / groups, 1, dims[2], PANEL, false, 1};
+        *panels = (Panels){groups, dims[0] * dims[1] / groups, 1, dims[2], false, 1};
         return dims[0] * dims[1] % groups == 0;
     }
     groups = groups_in(name, PACKING_FILTERS);
@@ -61,8 +57,7 @@ static int64_t joined_in(const char *name, const Panels *panels) {
     const char *suffix = strstr(name, PACKING_JOINED);
     if (!suffix) return 1;
     int64_t joined = groups_in(suffix, PACKING_JOINED);
-    bool fits = joined > 0 && joined <= PANEL && joined * panels->columns <= PANEL &&
-                panels->width == PANEL;
+    bool fits = joined > 0 && joined <= PANEL && joined * panels->columns <= PANEL;
     return fits && panels->groups % joined == 0 ? joined : 0;
 }
 
@@ -75,18 +70,18 @@ static int64_t plain_start(const Panels *panels, int64_t column) {
 }
 
 static void copy_out(const Panels *panels, int64_t joined, const float *source, float *target) {
-    int64_t depth = panels->taps * panels->channels, width = panels->width;
-    int64_t padded = round_up(panels->columns, width);
+    int64_t depth = panels->taps * panels->channels;
+    int64_t padded = round_up(panels->columns, PANEL);
     for (int64_t column = 0; column < panels->groups * panels->columns; column++) {
         int64_t group = column / panels->columns, together = joined * panels->columns;
         int64_t place = group / joined * padded + column % together;
-        const float *next = source + place / width * width * depth * joined + place % width +
-                            group % joined * panels->channels * width;
+        const float *next = source + place / PANEL * PANEL * depth * joined + place % PANEL +
+                            group % joined * panels->channels * PANEL;
         int64_t start = plain_start(panels, column),
                 step = panels->columns_are_last ? panels->columns : 1;
         for (int64_t tap = 0; tap < panels->taps;
-             tap++, next += (joined - 1) * panels->channels * width)
-            for (int64_t channel = 0; channel < panels->channels; channel++, next += width)
+             tap++, next += (joined - 1) * panels->channels * PANEL)
+            for (int64_t channel = 0; channel < panels->channels; channel++, next += PANEL)
                 target[start + (channel * panels->taps + tap) * step] = *next;
     }
 }

@@ -24,9 +24,10 @@ class Dice:
         return integers(*shape, dtype=dtype, seed=self.between(0, 1000))
 
     def weights(self, *shape, channels):
-        """Weights of full or reduced range, and their zero points."""
+        """Weights of some range, with a few large ones, and their zero points."""
         dtype = self.byte_type()
-        values = self.bytes(*shape, dtype=dtype) // self.pick(1, 2)
+        values = self.bytes(*shape, dtype=dtype) // self.pick(1, 2, 4, 16)
+        values.flat[::997] = np.iinfo(dtype).max - values.flat[::997] % 2 * self.pick(0, 64)
         zeros = [self.bytes(dtype=dtype), self.bytes(channels, dtype=dtype)]
         return values, self.pick(None, np.zeros(channels, dtype), *zeros)
 
@@ -66,6 +67,17 @@ def test_integer_products_are_exact(seed):
     b, b_zero = dice.weights(*right, depth, columns, channels=columns)
     inputs = [dice.pick(a, np.asfortranarray(a)), b, a_zero, b_zero]
     assert_exact(*build_op("MatMulInteger", inputs, constant=dice.pick((), (1, 3), (1, 2, 3))))
+
+
+@pytest.mark.parametrize("weight", [1, 8, 16, 17, 31, 32, 51, 63, 64, 65, 127, 128])
+def test_sums_in_shorts_are_exact_at_their_extremes(weight):
+    signs = np.random.default_rng(weight).choice([-1, 1], (1024, 48))
+    signs[:, :16], signs[:, 16:32] = 1, -1
+    b = np.clip(signs * weight, -128, 127).astype(np.int8)
+    b[100:] //= 32  # Which makes runs worth while.
+    a = np.concatenate([b.T > 0, b.T < 0]).astype(np.uint8) * np.uint8(255)
+    for outputs in tuned_answers(*build_op("MatMulInteger", [a, b], constant=(1,))):
+        np.testing.assert_array_equal(outputs[0], a.astype(np.int64) @ b)
 
 
 @pytest.mark.parametrize("seed", range(60))

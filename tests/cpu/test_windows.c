@@ -144,8 +144,23 @@ static Value *separable(Trial *trial) {
                     : x;
 }
 
+// Small enough for slabs of channels, and too small for bands.
+static Value *expanded(Trial *trial) {
+    int64_t narrow = trial_integer(trial, 3, 20), wide = trial_integer(trial, 100, 200);
+    int64_t kernel = trial_integer(trial, 2, 7);
+    Value *x = trial_input(trial, SARD_FLOAT32,
+                           DIMS(trial_integer(trial, 1, 2), narrow, trial_integer(trial, 9, 16),
+                                trial_integer(trial, 9, 16)));
+    x = convolve(trial, x, trial_weight(trial, DIMS(wide, narrow, 1, 1)), "", false);
+    const char *window =
+        arena_format(trial->arena, "group=%d strides=[2,%d] dilations=[%d,1] pads=[3,1,2,3]",
+                     (int)wide, (int)trial_integer(trial, 1, 2), (int)trial_integer(trial, 1, 2));
+    return convolve(trial, x, trial_weight(trial, DIMS(wide, 1, kernel, kernel)), window, true);
+}
+
 static void separable_blocks_agree(void **state) {
     trial_compare(*state, (Comparison){separable, 12, "separable", 2e-5, false});
+    trial_compare(*state, (Comparison){expanded, 30, "separable", 2e-5, false});
 }
 
 static Value *pooling(Trial *trial) {

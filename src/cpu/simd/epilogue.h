@@ -21,7 +21,10 @@ INLINE Activation activation_of(const Formula *formula) {
     }
 }
 
-INLINE void activate_in_place(MapKernel kernel, const Formula *formula, float *data,
-                              int64_t count) {
-    kernel(formula, (const float *[]){data}, data, count);
+// Does nothing without a kernel.
+INLINE void activate_rows(MapKernel kernel, const Formula *formula, float *data, int64_t rows,
+                          int64_t columns, int64_t stride) {
+    int64_t together = stride == columns ? rows : 1;
+    for (int64_t row = 0; kernel && row < rows; row += together, data += together * stride)
+        kernel(formula, (const float *[]){data}, data, together * columns);
 }

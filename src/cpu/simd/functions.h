@@ -15,11 +15,20 @@ INLINE Vector vector_polynomial(Vector x, const float *coefficients, int count) 
 
 // Adding this to a small number rounds it to a whole one, which then stands in the sum's low bits.
 #define ROUNDER 0x1.8p23f
+#define LN_2 0.693147181f
 
 // 2^(n + shift), for a whole n given as n + ROUNDER. An exponent of -127 gives zero.
 INLINE Vector vector_power_of_two(Vector rounded, int shift) {
     typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
     return (Vector)(((Bits)rounded + (uint32_t)(127 + shift)) << 23);
+}
+
+// e^(r * unit) * scale, where the power is at most half of ln 2. It is a minimax fit.
+INLINE Vector exp_near_zero(Vector r, float unit, float scale) {
+    const float square = unit * unit, cube = square * unit;
+    return POLYNOMIAL(r, 0.0082903197f * cube * square * scale,
+                      0.0418979414f * square * square * scale, 0.166676357f * cube * scale,
+                      0.499991506f * square * scale, 0.999999762f * unit * scale, scale);
 }
 
 // e^x = 2^n * e^r, with |r| at most half of ln 2. Returns e^r * scale, and n as n + ROUNDER.
@@ -29,15 +38,26 @@ INLINE Vector exp_reduced(Vector x, float scale, Vector *rounded) {
     // ln 2 in two parts, of which the first has so few bits that its product with n is exact.
     Vector r = vector_fma(n, vector_broadcast(-0x1.62Ep-1f), x);
     r = vector_fma(n, vector_broadcast(-0x1.0BFBE8p-15f), r);
-    return POLYNOMIAL(r, scale / 720, scale / 120, scale / 24, scale / 6, scale / 2, scale, scale);
+    return exp_near_zero(r, 1, scale);
 }
 
-// For x up to 64, which is all that a softmax needs. The two factors are scaled apart, so that the
-// result can be subnormal, while a masked score gives an exact zero and no slow underflow.
-INLINE Vector vector_exp_bounded(Vector x) {
-    Vector rounded,
-        fraction = exp_reduced(vector_max(vector_broadcast(-110.2f), x), 0x1p-32f, &rounded);
-    return fraction * vector_power_of_two(rounded, 32);
+// For x up to 64, which is all that a softmax needs. From 2^least down the result is an exact zero,
+// with no slow underflow. The two factors are scaled apart, so that it can be subnormal till then.
+INLINE Vector vector_exp_above(Vector x, int least) {
+    int shift = -127 - least;
+    float scale = shift > 0 ? 1 / (float)(1ull << shift) : (float)(1ull << -shift);
+    Vector rounded, fraction = exp_reduced(vector_max(vector_broadcast((float)least * LN_2), x),
+                                           scale, &rounded);
+    return fraction * vector_power_of_two(rounded, shift);
+}
+
+INLINE Vector vector_exp_bounded(Vector x) { return vector_exp_above(x, -159); }
+
+// For t from -127, which gives zero, to 127.
+INLINE Vector vector_exp2(Vector t) {
+    Vector rounded = t + (ROUNDER + 127);
+    return exp_near_zero(t - (rounded - (ROUNDER + 127)), LN_2, 1) *
+           vector_power_of_two(rounded, -127);
 }
 
 INLINE Vector vector_exp(Vector x) {
@@ -48,10 +68,15 @@ INLINE Vector vector_exp(Vector x) {
     return fraction * vector_power_of_two(vector_select(large, rounded - 32, rounded + 32), 0);
 }
 
-INLINE Vector vector_sigmoid(Vector x) {
-    Vector small = vector_exp_bounded(-vector_abs(x));
-    return vector_select(x < 0, small, vector_broadcast(1)) / (1 + small);
+// 1 / (1 + e^u), with both sides scaled down so that it can be subnormal. At the upper limit the
+// power of two is infinite.
+INLINE Vector falling_sigmoid(Vector u) {
+    Vector rounded, fraction = exp_reduced(vector_clamp(u, -30, 110.9f), 1, &rounded);
+    Vector one = vector_broadcast(0x1p-32f);
+    return one / vector_fma(fraction, vector_power_of_two(rounded, -32), one);
 }
+
+INLINE Vector vector_sigmoid(Vector x) { return falling_sigmoid(-x); }
 
 INLINE Vector vector_tanh(Vector x) {
     Vector magnitude = vector_abs(x), small = vector_exp_bounded(-2 * magnitude);
@@ -66,12 +91,7 @@ INLINE Vector vector_erfc_positive(Vector z) {
     Vector power =
         z * POLYNOMIAL(z, -3.8786575e-05f, 0.000392624136f, -0.00132210216f, -0.0010407669f,
                        0.0284790411f, -0.148580426f, -0.918396505f, -1.62790991f);
-    power = vector_max(vector_broadcast(-127), power);
-    Vector rounded = power + ROUNDER, r = power - (rounded - ROUNDER);
-    // Taylor's series of 2^r.
-    return vector_power_of_two(rounded, 0) * POLYNOMIAL(r, 1.54035304e-4f, 1.33335581e-3f,
-                                                        9.61812911e-3f, 5.55041087e-2f,
-                                                        0.240226507f, 0.693147181f, 1);
+    return vector_exp2(vector_max(vector_broadcast(-127), power));
 }
 
 INLINE Vector vector_erf(Vector x) {
@@ -82,14 +102,19 @@ INLINE Vector vector_erf(Vector x) {
                          vector_copy_sign(1 - vector_erfc_positive(magnitude), x));
 }
 
+// The polynomial is a weighted minimax fit to log2 of the normal distribution's tail. At the limit
+// it has fallen to -127.
 INLINE Vector vector_gelu(Vector x) {
-    Vector tail = 0.5f * vector_erfc_positive(vector_abs(x) * 0.707106781f);
+    Vector power = POLYNOMIAL(vector_min(vector_broadcast(12.97f), vector_abs(x)), 2.38614939e-05f,
+                              -0.00068934029f, 0.00782350078f, -0.0530276597f, -0.459041506f,
+                              -1.15112185f, -1);
+    Vector tail = vector_exp2(power);
     return x * vector_select(x < 0, tail, 1 - tail);
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).
 INLINE Vector vector_gelu_tanh(Vector x) {
-    return x * vector_sigmoid(x * POLYNOMIAL(x * x, 1.59576912f * 0.044715f, 1.59576912f));
+    return x * falling_sigmoid(x * POLYNOMIAL(x * x, -1.59576912f * 0.044715f, -1.59576912f));
 }
 
 // tanh(log(1 + e)) is n / (n + 2), with n = e * (e + 2).
@@ -105,17 +130,13 @@ INLINE Vector vector_round(Vector x) {
                          x);
 }
 
-INLINE bool vector_all(Mask mask) {
-    return vector_sum((Vector)(~mask & (Mask)vector_broadcast(1))) == 0;
-}
-
 // For positive, normal, finite numbers. x = 2^n * m with m near one, and log m = 2 atanh(s) with
 // s = (m - 1) / (m + 1).
 INLINE Vector vector_log_normal(Vector x) {
     Mask n = ((Mask)x - (Mask)vector_broadcast(0.707106781f)) >> 23;
     Vector m = (Vector)((Mask)x - n * (1 << 23)), s = (m - 1) / (m + 1);
     Vector series = s * POLYNOMIAL(s * s, 2.f / 9, 2.f / 7, 2.f / 5, 2.f / 3, 2);
-    return vector_fma(__builtin_convertvector(n, Vector), vector_broadcast(0.693147181f), series);
+    return vector_fma(__builtin_convertvector(n, Vector), vector_broadcast(LN_2), series);
 }
 
 // sin(x + quarters * pi / 2), for |x| up to 4096.

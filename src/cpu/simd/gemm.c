@@ -80,7 +80,7 @@ INLINE bool is_all_padding(const Tile *tile, int64_t segment, int rows) {
     return true;
 }
 
-INLINE void accumulate(const Tile *tile, int rows, int vectors,
+INLINE void accumulate(const Tile *tile, int rows, int vectors, bool fetches,
                        Vector sums[TILE_ROWS][TILE_VECTORS]) {
     const GemmBlock *block = tile->block;
     const int64_t depth = block->depth, panel_stride = block->panel_stride;
@@ -101,7 +101,7 @@ INLINE void accumulate(const Tile *tile, int rows, int vectors,
         int64_t k = 0;
         for (; k + STEPS_PER_FETCH <= depth; k += STEPS_PER_FETCH, fetch += fetch_step) {
             UNROLLED
-            for (int i = 0; i < FETCHED_PANELS; i++)
+            for (int i = 0; fetches && i < FETCHED_PANELS; i++)
                 __builtin_prefetch(fetch + i * panel_stride * 4, 0, 2);
             UNROLLED
             for (int i = 0; i < STEPS_PER_FETCH; i++, right += PANEL)
@@ -114,13 +114,15 @@ INLINE void accumulate(const Tile *tile, int rows, int vectors,
 
 INLINE void finish(const Tile *tile, int rows, int vectors, Vector sums[TILE_ROWS][TILE_VECTORS]) {
     const Epilogue *epilogue = tile->block->epilogue;
-    Vector alpha = vector_broadcast(epilogue->alpha), bias[TILE_VECTORS];
+    Vector bias[TILE_VECTORS];
     UNROLLED
     for (int v = 0; v < vectors; v++)
         bias[v] = epilogue->bias
                       ? load_part(epilogue->bias + tile->column, v, vectors, tile->last_count)
                       : vector_zero();
-    FOR_EACH_SUM(r, v) sums[r][v] = vector_fma(sums[r][v], alpha, bias[v]);
+    // Not one fused step, since an addition leaves the multipliers free.
+    if (epilogue->alpha != 1) FOR_EACH_SUM(r, v) sums[r][v] *= epilogue->alpha;
+    FOR_EACH_SUM(r, v) sums[r][v] += bias[v];
     if (epilogue->residual) {
         int64_t stride = epilogue->residual_stride;
         const float *residual = epilogue->residual + tile->row * stride + tile->column;
@@ -147,14 +149,14 @@ INLINE void fetch_ending(const Tile *tile, const float *output, int rows, int ve
     if (v * LANES % PANEL == 0) __builtin_prefetch(residual + r * stride + v * LANES, 0, 3);
 }
 
-INLINE void multiply_tile(const Tile *tile, int rows, int vectors) {
+INLINE void multiply_tile(const Tile *tile, int rows, int vectors, bool fetches) {
     const GemmBlock *block = tile->block;
     const int64_t stride = block->output_stride, last_count = tile->last_count;
     float *output = block->output + tile->row * stride + tile->column;
     Vector sums[TILE_ROWS][TILE_VECTORS];
     FOR_EACH_SUM(r, v) sums[r][v] = vector_zero();
-    fetch_ending(tile, output, rows, vectors);
-    accumulate(tile, rows, vectors, sums);
+    if (fetches) fetch_ending(tile, output, rows, vectors);
+    accumulate(tile, rows, vectors, fetches, sums);
     if (block->resume)
         FOR_EACH_SUM(r, v) sums[r][v] += load_part(output + r * stride, v, vectors, last_count);
     if (block->epilogue) finish(tile, rows, vectors, sums);
@@ -175,8 +177,10 @@ INLINE void multiply_tile(const Tile *tile, int rows, int vectors) {
 #define EACH_SIZE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
 #endif
 
-#define DEFINE_TILE(rows, vectors) \
-    static void tile_##rows##_by_##vectors(const Tile *tile) { multiply_tile(tile, rows, vectors); }
+#define DEFINE_TILE(rows, vectors)                             \
+    static void tile_##rows##_by_##vectors(const Tile *tile) { \
+        multiply_tile(tile, rows, vectors, true);              \
+    }
 #define LIST_TILE(rows, vectors) [rows][vectors] = tile_##rows##_by_##vectors,
 
 EACH_SIZE(DEFINE_TILE)
@@ -188,23 +192,42 @@ static int64_t next_height(int64_t remaining) {
     return remaining < 2 * TILE_ROWS ? (remaining + 1) / 2 : TILE_ROWS;
 }
 
+// The whole tiles of a row, in a product of one piece whose weights are at hand. If it is shallow,
+// setting up a tile costs as much as its arithmetic, so here that is taken out of the loop.
+static __attribute__((noinline)) void multiply_whole_tiles(Tile *given) {
+    GemmBlock block = *given->block;
+    Epilogue epilogue = *block.epilogue;
+    block.segments = 1;
+    block.row_table = NULL;
+    block.padding = NULL;
+    block.resume = false;
+    block.epilogue = &epilogue;
+    Tile tile = {&block, given->row, .last_count = LANES, .activation = given->activation};
+    for (; tile.column + TILE_COLUMNS <= block.columns; tile.column += TILE_COLUMNS)
+        multiply_tile(&tile, TILE_ROWS, TILE_VECTORS, false);
+    given->column = tile.column;
+}
+
 static void multiply(const GemmBlock *block) {
     Tile tile = {.block = block};
     if (block->epilogue) tile.activation = activation_of(&block->epilogue->activation);
     Fetcher fetcher = fetcher_for(block);
+    bool is_plain = block->epilogue && !block->row_table && !block->resume && !block->upcoming;
     for (int64_t height; tile.row < block->rows; tile.row += height) {
         height = next_height(block->rows - tile.row);
-        for (tile.column = 0; tile.column < block->columns; tile.column += TILE_COLUMNS) {
+        tile.column = 0;
+        if (is_plain && height == TILE_ROWS) multiply_whole_tiles(&tile);
+        for (; tile.column < block->columns; tile.column += TILE_COLUMNS) {
             int64_t width = minimum(block->columns - tile.column, TILE_COLUMNS);
             int64_t vectors = (width + LANES - 1) / LANES;
             tile.last_count = width - (vectors - 1) * LANES;
             assign_fetch(&fetcher, &tile);
             tiles[height][vectors](&tile);
         }
-        for (int64_t r = 0; tile.activation.afterwards && r < height; r++)
-            activate_in_place(tile.activation.afterwards, &block->epilogue->activation,
-                              block->output + (tile.row + r) * block->output_stride,
-                              block->columns);
+        if (block->epilogue)
+            activate_rows(tile.activation.afterwards, &block->epilogue->activation,
+                          block->output + tile.row * block->output_stride, height, block->columns,
+                          block->output_stride);
     }
 }
 

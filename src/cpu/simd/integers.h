@@ -8,6 +8,7 @@
 //                        for operands that are known not to overflow it
 //   KEEP_IN_REGISTER     hides where a vector came from. Otherwise the compiler regroups chains of
 //                        additions, which spills registers, and masks a word before broadcasting it
+//   low_bytes            if HAS_LOW_BYTES: of each lane of four vectors, for lanes that fit a short
 //   look_up_bytes        if HAS_LOOK_UP: for each byte, that entry of a table of 256
 #pragma once
 
@@ -30,11 +31,13 @@ INLINE Words add_shorts(Words sums, Shorts shorts) {
 }
 #endif
 
+#ifndef HAS_ADD_BYTE_PAIRS
 INLINE Words add_byte_pairs(Words shorts, Words u, Words s) {
     shorts = (Words)((Shorts)shorts + dot_byte_pairs(u, s));
     KEEP_IN_REGISTER(shorts);
     return shorts;
 }
+#endif
 
 // Adds four products of an unsigned and a signed byte to each lane, exactly. `narrow` promises that
 // no two of them overflow a short, which halves the work where there is no instruction for it.
@@ -109,10 +112,36 @@ INLINE Rounding rounding_within(Rounding rounding, float low, float high) {
                       rounding.zero};
 }
 
-INLINE Words round_to_bytes(Vector quotients, Rounding rounding) {
-    return words_round(vector_min(vector_max(quotients, rounding.low), rounding.high)) +
-           rounding.zero;
+INLINE Words round_within(Vector quotients, Rounding rounding) {
+    return words_round(vector_min(vector_max(quotients, rounding.low), rounding.high));
 }
+
+INLINE Words round_to_bytes(Vector quotients, Rounding rounding) {
+    return round_within(quotients, rounding) + rounding.zero;
+}
+
+INLINE void store_four_rounded(uint8_t *target, const Words four[4], Rounding rounding) {
+#ifdef HAS_LOW_BYTES
+    words_store(target, (Words)((Bytes)low_bytes(four) + (uint8_t)rounding.zero[0]));
+#else
+    UNROLLED for (int v = 0; v < 4; v++)
+        store_bytes(target + v * LANES, four[v] + rounding.zero, LANES);
+#endif
+}
+
+// Quantises a row. The expression gives its quotients, as in FOR_EACH_VECTOR.
+#define STORE_QUANTIZED(target, count, rounding, ...)                                              \
+    do {                                                                                           \
+        int64_t i = 0, lanes = LANES;                                                              \
+        while (i + 4 * LANES <= (count)) {                                                         \
+            Words four[4];                                                                         \
+            UNROLLED                                                                               \
+            for (int v = 0; v < 4; v++, i += LANES) four[v] = round_within(__VA_ARGS__, rounding); \
+            store_four_rounded((target) + i - 4 * LANES, four, rounding);                          \
+        }                                                                                          \
+        for (; (lanes = minimum((count) - i, LANES)) > 0; i += LANES)                              \
+            store_bytes((target) + i, round_to_bytes(__VA_ARGS__, rounding), lanes);               \
+    } while (0)
 
 // Runs the statement for each row `r` and vector `v` of a tile.
 #define FOR_EACH_IN_TILE(rows, vectors) \

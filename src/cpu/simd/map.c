@@ -35,13 +35,13 @@ INLINE Vector each_power(Vector x, Vector y) {
 INLINE Vector vector_log(Vector x) {
     Mask quick = (x >= FLT_MIN) & (x <= FLT_MAX);
     Vector result = vector_log_normal(vector_select(quick, x, vector_broadcast(1)));
-    return vector_all(quick) ? result : vector_select(quick, result, each_lane(logf, x));
+    return !mask_any(~quick) ? result : vector_select(quick, result, each_lane(logf, x));
 }
 
 INLINE Vector vector_sine(Vector x, int quarters) {
     Mask quick = vector_abs(x) <= 4096;
     Vector result = vector_sine_small(vector_select(quick, x, vector_zero()), quarters);
-    return vector_all(quick) ? result
+    return !mask_any(~quick) ? result
                              : vector_select(quick, result, each_lane(quarters ? cosf : sinf, x));
 }
 
@@ -79,7 +79,7 @@ INLINE Vector vector_expm1(Vector x) {
     X(SOFTSIGN, x / (1 + vector_abs(x)))                                                           \
     X(HARD_SIGMOID, vector_clamp(alpha * x + beta, 0, 1))                                          \
     X(HARD_SWISH, x * vector_clamp(x * (1.f / 6) + 0.5f, 0, 1))                                    \
-    X(SWISH, x * vector_sigmoid(alpha * x))                                                        \
+    X(SWISH, x * falling_sigmoid(-alpha * x))                                                      \
     X(MISH, vector_mish(x))                                                                        \
     X(GELU, vector_gelu(x))                                                                        \
     X(GELU_TANH, vector_gelu_tanh(x))                                                              \

@@ -5,11 +5,7 @@
 static void quantize(const float *input, Quantization quantization, uint8_t *output,
                      int64_t count) {
     Rounding rounding = rounding_for(quantization.zero, quantization.is_signed);
-    FOR_EACH_VECTOR(
-        count,
-        store_bytes(output + i,
-                    round_to_bytes(load_lanes(input + i, lanes) / quantization.scale, rounding),
-                    lanes));
+    STORE_QUANTIZED(output, count, rounding, load_lanes(input + i, lanes) / quantization.scale);
 }
 
 INLINE Vector load_centred(const uint8_t *input, Quantization quantization, int64_t lanes) {
@@ -34,11 +30,9 @@ static void add(const uint8_t *a, const uint8_t *b, const Quantization *quantiza
                                         clamp.low / result.scale, clamp.high / result.scale);
     Vector factors[] = {vector_broadcast(first.scale / result.scale),
                         vector_broadcast(second.scale / result.scale)};
-    FOR_EACH_VECTOR(count, {
-        Vector sum = vector_fma(load_centred(a + i, first, lanes), factors[0],
-                                load_centred(b + i, second, lanes) * factors[1]);
-        store_bytes(output + i, round_to_bytes(sum, rounding), lanes);
-    });
+    STORE_QUANTIZED(output, count, rounding,
+                    vector_fma(load_centred(a + i, first, lanes), factors[0],
+                               load_centred(b + i, second, lanes) * factors[1]));
 }
 
 static void look_up(const uint8_t *input, const uint8_t *restrict table, uint8_t *restrict output,

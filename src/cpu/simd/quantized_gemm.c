@@ -5,7 +5,7 @@
 //     sum(x w) - xz sum(w) - wz (sum(x) - n xz),
 // of which only the first term needs the inner loop, and the last is mostly zero.
 #include "cpu/simd/epilogue.h"
-#include "cpu/simd/integers.h"
+#include "cpu/simd/runs.h"
 
 #if HAS_DOT_BYTES
 #define HEIGHT 6
@@ -19,7 +19,7 @@
 #define WIDTH (VECTOR_REGISTERS / 8) // In vectors.
 
 // How many rows wait for the epilogue together.
-enum { BATCH = 12, QUAD_BYTES = BYTE_PANEL * QUAD };
+enum { BATCH = 12 };
 typedef uint32_t SumRow[BYTE_STRIP];
 
 // ---- Packing ----
@@ -44,15 +44,12 @@ static void gather_quad(const ByteMatrix *source, const uint8_t *first, int64_t 
                 quad[k] = (int8_t)first[k * source->channel_stride];
 }
 
-typedef uint8_t Bytes __attribute__((vector_size(4 * LANES)));
-
 // Whether any byte, once `offset` is added to it, is above the limit.
 static bool any_above(const int8_t *weights, int64_t count, uint8_t offset, uint8_t limit) {
     Words above = {0};
     for (int64_t i = 0; i < count; i += 4 * LANES)
         above |= (Words)((Bytes)words_load(weights + i) + offset > limit);
-    for (int i = 1; i < LANES; i++) above[0] |= above[i];
-    return above[0];
+    return mask_any((Mask)above);
 }
 
 static void pack(const ByteMatrix *source, BytePanel *panel) {
@@ -74,6 +71,7 @@ static void pack(const ByteMatrix *source, BytePanel *panel) {
         }
         words_store(panel->sums + i, sums);
     }
+    panel->run_count = runs_find(panel->weights, count / QUAD_BYTES, (uint8_t *)end);
 }
 
 // ---- The epilogue ----
@@ -127,17 +125,16 @@ static void requantize_rows(const Finisher *finisher, SumRow *sums, int64_t firs
     const float reciprocal = finisher->reciprocal;
     Rounding rounding = rounding_within(finisher->rounding, finisher->activation.low * reciprocal,
                                         finisher->activation.high * reciprocal);
-    char *output = strip->output + first * stride;
-    FOR_EACH_VECTOR(columns, {
-        Vector scale = vector_load(strip->scales + i) * reciprocal,
-               bias = vector_load(strip->biases + i) * reciprocal;
-        for (int64_t r = 0; r < rows; r++)
-            store_bytes(
-                output + r * stride + i,
-                round_to_bytes(vector_fma(words_to_floats(words_load(sums[r] + i)), scale, bias),
-                               rounding),
-                lanes);
-    });
+    uint8_t *output = (uint8_t *)strip->output + first * stride;
+    _Alignas(CACHE_LINE) float scales[BYTE_STRIP], biases[BYTE_STRIP];
+    for (int64_t i = 0; i < columns; i += LANES) {
+        vector_store(scales + i, vector_load(strip->scales + i) * reciprocal);
+        vector_store(biases + i, vector_load(strip->biases + i) * reciprocal);
+    }
+    for (int64_t r = 0; r < rows; r++, output += stride)
+        STORE_QUANTIZED(output, columns, rounding,
+                        vector_fma(words_to_floats(words_load(sums[r] + i)),
+                                   vector_load(scales + i), vector_load(biases + i)));
 }
 
 static void finish(const Finisher *finisher, SumRow *sums, int64_t first, int64_t rows) {
@@ -152,10 +149,8 @@ static void finish(const Finisher *finisher, SumRow *sums, int64_t first, int64_
     }
     if (strip->type != SARD_INT32) {
         finish_rows(finisher, sums, first, rows, FROM_SUMS, TO_ITSELF);
-        int64_t runs = strip->columns == BYTE_STRIP ? 1 : rows;
-        for (int64_t r = 0; r < runs; r++)
-            activate_in_place(finisher->activation.afterwards, &strip->activation, (float *)sums[r],
-                              rows / runs * strip->columns);
+        activate_rows(finisher->activation.afterwards, &strip->activation, (float *)sums, rows,
+                      strip->columns, BYTE_STRIP);
     }
     if (to_bytes) finish_rows(finisher, sums, first, rows, FROM_RESULTS, TO_BYTES);
     else finish_rows(finisher, sums, first, rows, FROM_RESULTS, TO_WORDS);
@@ -267,8 +262,7 @@ static void describe_columns(const ByteStrip *strip, Columns *columns) {
         any |= (Mask)vector_fill_beyond((Vector)zeros, strip->columns - i, 0);
         columns->narrow &= panel->is_narrow != 0;
     }
-    columns->has_zeros = false;
-    for (int i = 0; i < LANES; i++) columns->has_zeros |= any[i] != 0;
+    columns->has_zeros = mask_any(any);
 }
 
 static void subtract_zeros(const Columns *columns, uint32_t row_sum, uint32_t *sums) {
@@ -276,31 +270,100 @@ static void subtract_zeros(const Columns *columns, uint32_t row_sum, uint32_t *s
         words_store(sums + i, words_load(sums + i) - words_load(columns->zeros + i) * row_sum);
 }
 
-static void multiply(const ByteStrip *strip) {
-    Columns columns;
-    describe_columns(strip, &columns);
-    Finisher finisher = finisher_for(strip);
+static void finish_batch(const Finisher *finisher, const Columns *columns, SumRow *sums,
+                         int64_t first, int64_t rows) {
+    const ByteStrip *strip = finisher->strip;
+    for (int64_t r = 0; columns->has_zeros && r < rows; r++)
+        subtract_zeros(columns, centred_sum(strip, strip->row_starts[first + r]), sums[r]);
+    finish(finisher, sums, first, rows);
+}
+
+static void multiply_by_quads(const Finisher *finisher, const Columns *columns) {
+    const ByteStrip *strip = finisher->strip;
     _Alignas(CACHE_LINE) SumRow sums[BATCH];
-    Tile tile = {.strip = strip, .start = columns.starts, .fetch = strip->weights};
+    Tile tile = {.strip = strip, .start = columns->starts, .fetch = strip->weights};
     if (strip->upcoming) {
         int64_t tile_count =
-            divide_up(strip->rows, HEIGHT) * divide_up(columns.count, WIDTH * LANES);
+            divide_up(strip->rows, HEIGHT) * divide_up(columns->count, WIDTH * LANES);
         tile.fetch = strip->upcoming;
         tile.fetch_step = minimum(divide_up(BYTE_STRIP * QUAD, tile_count), CACHE_LINE);
     }
     for (int64_t first = 0; first < strip->rows; first += BATCH) {
         int64_t rows = minimum(strip->rows - first, BATCH);
-        for (tile.column = 0; tile.column < columns.count; tile.column += WIDTH * LANES)
+        for (tile.column = 0; tile.column < columns->count; tile.column += WIDTH * LANES)
             for (int64_t r = 0; r < rows; r += HEIGHT) {
                 tile.row_starts = strip->row_starts + first + r;
                 tile.sums = sums + r;
-                tiles[columns.narrow][minimum(rows - r, HEIGHT)]
-                     [minimum((columns.count - tile.column) / LANES, WIDTH)](&tile);
+                tiles[columns->narrow][minimum(rows - r, HEIGHT)]
+                     [minimum((columns->count - tile.column) / LANES, WIDTH)](&tile);
             }
-        for (int64_t r = 0; columns.has_zeros && r < rows; r++)
-            subtract_zeros(&columns, centred_sum(strip, strip->row_starts[first + r]), sums[r]);
-        finish(&finisher, sums, first, rows);
+        finish_batch(finisher, columns, sums, first, rows);
     }
+}
+
+// ---- Products in runs ----
+
+enum { USES_RUNS = !HAS_DOT_BYTES && LANES >= 8, STRIP_PANELS = BYTE_STRIP / BYTE_PANEL };
+
+#define DEFINE_RUN_TILE(rows) \
+    static void run_tile_##rows(RunTile *tile) { multiply_runs(tile, rows); }
+DEFINE_RUN_TILE(1)
+DEFINE_RUN_TILE(2)
+DEFINE_RUN_TILE(3)
+DEFINE_RUN_TILE(4)
+DEFINE_RUN_TILE(5)
+DEFINE_RUN_TILE(6)
+
+// The costs are about the cycles of six rows. Listing the runs costs as much as three rows.
+static bool runs_pay(const ByteStrip *strip, const Columns *columns) {
+    int64_t runs = 0, quads = 0;
+    for (int64_t i = 0; i < columns->count; i += BYTE_PANEL) {
+        runs += panel_of(strip, i)->run_count + strip->segments - 1;
+        quads += strip->segments * strip->depth / QUAD;
+    }
+    return (8 * quads + 12 * runs) * (strip->rows + 3) <
+           (columns->narrow ? 14 : 20) * quads * strip->rows;
+}
+
+static void multiply_by_runs(const Finisher *finisher, Columns *columns) {
+    static void (*const run_tiles[])(RunTile *) = {NULL,       run_tile_1, run_tile_2, run_tile_3,
+                                                   run_tile_4, run_tile_5, run_tile_6};
+    const ByteStrip *strip = finisher->strip;
+    int64_t panels = columns->count / BYTE_PANEL;
+    Run *lists[STRIP_PANELS + 1] = {strip->scratch};
+    for (int64_t i = 0; i < panels; i++)
+        lists[i + 1] = runs_list(strip, panel_of(strip, i * BYTE_PANEL), lists[i],
+                                 columns->starts + i * BYTE_PANEL);
+    _Alignas(CACHE_LINE) SumRow sums[BATCH];
+    RunTile tile = {.fetch = strip->weights};
+    if (strip->upcoming) {
+        int64_t run_count = divide_up(strip->rows, RUN_HEIGHT) * (lists[panels] - lists[0]);
+        tile.fetch = strip->upcoming;
+        tile.fetch_step =
+            minimum(divide_up(STRIP_PANELS * strip->weight_stride, run_count), CACHE_LINE);
+    }
+    for (int64_t first = 0; first < strip->rows; first += BATCH) {
+        int64_t rows = minimum(strip->rows - first, BATCH);
+        for (int64_t i = 0; i < panels; i++)
+            for (int64_t r = 0; r < rows; r += RUN_HEIGHT) {
+                tile.runs = lists[i];
+                tile.end = lists[i + 1];
+                tile.weights = panel_of(strip, i * BYTE_PANEL)->weights;
+                tile.row_starts = strip->row_starts + first + r;
+                tile.start = columns->starts + i * BYTE_PANEL;
+                tile.sums = sums[r] + i * BYTE_PANEL;
+                run_tiles[minimum(rows - r, RUN_HEIGHT)](&tile);
+            }
+        finish_batch(finisher, columns, sums, first, rows);
+    }
+}
+
+static void multiply(const ByteStrip *strip) {
+    Columns columns;
+    describe_columns(strip, &columns);
+    Finisher finisher = finisher_for(strip);
+    if (USES_RUNS && runs_pay(strip, &columns)) multiply_by_runs(&finisher, &columns);
+    else multiply_by_quads(&finisher, &columns);
 }
 
 // ---- One channel for each column ----
@@ -350,4 +413,5 @@ INLINE void slide(const ByteStrip *strip, bool is_maximum) {
 static void depthwise(const ByteStrip *strip) { slide(strip, false); }
 static void window_maximum(const ByteStrip *strip) { slide(strip, true); }
 
-const ByteKernels FOR_THIS_VARIANT(bytes) = {pack, multiply, depthwise, window_maximum};
+const ByteKernels FOR_THIS_VARIANT(bytes) = {pack, multiply, depthwise, window_maximum,
+                                             USES_RUNS ? STRIP_PANELS * sizeof(Run) : 0};

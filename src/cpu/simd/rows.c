@@ -154,16 +154,16 @@ static double log_of_sum(const float *scores, float largest, int64_t count) {
     return log1p(ones - 1 + rest);
 }
 
-// Replaces the scores by their powers, and returns the sum of those. A score further below the
-// largest than the least gap gives zero.
-static double exponentiate(float *scores, float largest, float least_gap, int64_t count) {
+// Replaces the scores by their powers, and returns the sum of those.
+INLINE double exponentiate(SoftmaxForm form, float *scores, float largest, int64_t count) {
+    enum { LEAST_WEIGHT = -87 }; // As a power of two.
     double sum = 0;
     for (int64_t first = 0; first < count; first += PIECE) {
         Vector total = vector_zero();
         FOR_EACH_VECTOR(minimum(count - first, PIECE), {
             Vector gap = load_lanes(scores + first + i, lanes) - largest;
-            Vector powers = vector_exp_bounded(
-                vector_select(gap < least_gap, vector_broadcast(-INFINITY), gap));
+            Vector powers = form == SOFTMAX_WEIGHTS ? vector_exp_above(gap, LEAST_WEIGHT)
+                                                    : vector_exp_bounded(gap);
             total += vector_fill_beyond(powers, lanes, 0);
             store_lanes(scores + first + i, powers, lanes);
         });
@@ -180,8 +180,9 @@ static bool softmax(const float *input, float scale, const float *bias, SoftmaxF
         normalize(output, largest, 1, NULL, NULL, shift, output, count);
         return !isnan(shift);
     }
-    float least_gap = form == SOFTMAX_WEIGHTS ? -60 : -INFINITY;
-    float factor = 1 / (float)exponentiate(output, largest, least_gap, count);
+    float factor = 1 / (float)(form == SOFTMAX_WEIGHTS
+                                   ? exponentiate(SOFTMAX_WEIGHTS, output, largest, count)
+                                   : exponentiate(SOFTMAX_PROBABILITIES, output, largest, count));
     FOR_EACH_VECTOR(count, store_lanes(output + i, load_lanes(output + i, lanes) * factor, lanes));
     return !isnan(factor);
 }

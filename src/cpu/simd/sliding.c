@@ -11,8 +11,8 @@ enum { PATCH_PIXELS = 4, PATCH_VECTORS = VECTOR_REGISTERS / 8 };
 
 typedef struct {
     const SlidingRow *row;
-    const float *weights;
-    int64_t weight_stride; // From one tap to the next.
+    const float *panels;
+    int64_t panel_stride;
     const Epilogue *epilogue;
     Activation activation;
     int64_t counted_rows;
@@ -47,6 +47,11 @@ INLINE Vector finish(Combination combination, const Job *job, Patch patch, Vecto
     return vector_clamp(result, job->activation.low, job->activation.high);
 }
 
+// A channel's weight for the first tap.
+INLINE const float *weights_of(const Job *job, int64_t channel) {
+    return job->panels + (uint64_t)channel / PANEL * job->panel_stride + (uint64_t)channel % PANEL;
+}
+
 INLINE int64_t row_offset(const SlidingRow *row, int64_t y) {
     int64_t offset = y * row->row_stride;
     return offset >= row->ring_end ? offset - row->ring_size : offset;
@@ -69,23 +74,24 @@ INLINE void slide_patch(Combination combination, const Job *job, Patch patch, in
     for (int64_t y = 0; y < row->rows; y++)
         for (int64_t tap = patch.taps.first; tap < patch.taps.end; tap++) {
             const float *input = row->input + (row_offset(row, y) + start + tap * tap_step);
-            int64_t weights = (y * across->kernel + tap) * job->weight_stride + patch.channel;
+            int64_t weights = (y * across->kernel + tap) * PANEL;
             FOR_EACH_RESULT(p, v) {
                 Vector x = load_lanes(input + p * pixel_step + v * LANES, lanes),
                        *result = &results[p][v];
                 if (combination == LARGEST) *result = vector_max_or_nan(*result, x);
                 else if (combination == MEAN) *result += x;
                 else
-                    *result =
-                        vector_fma(x, vector_load(job->weights + weights + v * LANES), *result);
+                    *result = vector_fma(
+                        x, vector_load(weights_of(job, patch.channel + v * LANES) + weights),
+                        *result);
             }
         }
     FOR_EACH_RESULT(p, v)
     results[p][v] = finish(combination, job, patch, results[p][v], patch.pixel + p,
                            patch.channel + v * LANES, lanes);
-    float *output = row->output + patch.pixel * row->channels + patch.channel;
-    const int64_t channels = row->channels;
-    FOR_EACH_RESULT(p, v) store_lanes(output + p * channels + v * LANES, results[p][v], lanes);
+    const int64_t stride = row->output_stride;
+    float *output = row->output + patch.pixel * stride + patch.channel;
+    FOR_EACH_RESULT(p, v) store_lanes(output + p * stride + v * LANES, results[p][v], lanes);
 }
 
 INLINE void slide_channels(Combination combination, const Job *job, Patch patch, int pixels) {
@@ -123,57 +129,83 @@ INLINE void slide(Combination combination, const Job *job) {
 // taps that meet it. Seven divides the width of most images.
 enum { STRIP = 7, WIDEST_FILTER = 7 };
 
-INLINE void convolve_strip(const Job *job, int width, int stride, int64_t pixel, int64_t channel,
+typedef struct {
+    int64_t start;   // Of its first input, in a row.
+    uint32_t inside; // A bit for each of its inputs that is no padding.
+    int64_t count;
+    const float *residual;
+    float *output;
+} Strip;
+
+INLINE void convolve_strip(const Job *job, Strip strip, int width, int stride, int64_t channel,
                            int64_t lanes) {
     const SlidingRow *row = job->row;
-    const int64_t start = pixel * stride - row->across.pad_before, pixel_stride = row->pixel_stride;
-    const uint64_t input_width = (uint64_t)row->across.input;
+    const Epilogue *epilogue = job->epilogue;
     Vector sums[STRIP], weights[WIDEST_FILTER];
-    Vector bias =
-        job->epilogue->bias ? load_lanes(job->epilogue->bias + channel, lanes) : vector_zero();
+    Vector bias = epilogue->bias ? load_lanes(epilogue->bias + channel, lanes) : vector_zero();
     UNROLLED for (int p = 0; p < STRIP; p++) sums[p] = bias;
+    const float *taps = weights_of(job, channel);
     for (int64_t y = 0; y < row->rows; y++) {
-        const float *input = row->input + row_offset(row, y) + channel;
         UNROLLED
-        for (int tap = 0; tap < width; tap++)
-            weights[tap] =
-                vector_load(job->weights + (y * width + tap) * job->weight_stride + channel);
+        for (int tap = 0; tap < width; tap++, taps += PANEL) weights[tap] = vector_load(taps);
+        ptrdiff_t at = row_offset(row, y) + strip.start + channel;
+        HIDE(strip.inside);
         _Pragma("GCC unroll 19") for (int x = 0; x < (STRIP - 1) * stride + width; x++) {
-            if ((uint64_t)(start + x) >= input_width) continue;
-            Vector value = load_lanes(input + (start + x) * pixel_stride, lanes);
-            UNROLLED
-            for (int p = 0; p < STRIP; p++)
-                if (x >= p * stride && x < p * stride + width)
-                    sums[p] = vector_fma(value, weights[x - p * stride], sums[p]);
+            if (__builtin_expect(strip.inside >> x & 1, true)) {
+                Vector value = load_lanes(row->input + at, lanes);
+                UNROLLED
+                for (int p = 0; p < STRIP; p++)
+                    if (x >= p * stride && x < p * stride + width)
+                        sums[p] = vector_fma(value, weights[x - p * stride], sums[p]);
+            }
+            at += row->pixel_stride;
+            HIDE(at);
         }
     }
-    const int64_t count = row->across.output - pixel, channels = row->channels;
-    float *output = row->output + pixel * channels + channel;
-    const Job own = *job; // Which the stores cannot change.
+    ptrdiff_t at = channel;
     UNROLLED
-    for (int p = 0; p < STRIP; p++)
-        if (p < count)
-            store_lanes(output + p * channels,
-                        finish(WEIGHTED_SUM, &own, (Patch){0}, sums[p], pixel + p, channel, lanes),
-                        lanes);
+    for (int p = 0; p < STRIP; p++) {
+        if (p == strip.count) break;
+        if (__builtin_expect(strip.residual != NULL, false))
+            sums[p] += load_lanes(strip.residual + p * epilogue->residual_stride + channel, lanes);
+        store_lanes(strip.output + at,
+                    vector_clamp(sums[p], job->activation.low, job->activation.high), lanes);
+        at += row->output_stride;
+        HIDE(at);
+    }
+}
+
+INLINE void convolve_row(const Job *given, int width, int stride) {
+    // Copies, which the stores cannot change.
+    const SlidingRow row = *given->row;
+    const Epilogue epilogue = *given->epilogue;
+    Job job = *given;
+    job.row = &row;
+    job.epilogue = &epilogue;
+    for (int64_t pixel = 0; pixel < row.across.output; pixel += STRIP) {
+        int64_t first = pixel * stride - row.across.pad_before;
+        int64_t low = clamp(-first, 0, 31), high = clamp(row.across.input - first, 0, 31);
+        Strip strip = {
+            first * row.pixel_stride, ~0u << low & ~(~0u << high), row.across.output - pixel,
+            epilogue.residual ? epilogue.residual + pixel * epilogue.residual_stride : NULL,
+            row.output + pixel * row.output_stride};
+        FOR_EACH_VECTOR(row.channels, convolve_strip(&job, strip, width, stride, i, lanes));
+    }
 }
 
 #define EACH_FILTER(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)
-#define DEFINE_FILTER(width, stride)                                              \
-    static void filter_##width##_by_##stride(const Job *job) {                    \
-        for (int64_t pixel = 0; pixel < job->row->across.output; pixel += STRIP)  \
-            FOR_EACH_VECTOR(job->row->channels,                                   \
-                            convolve_strip(job, width, stride, pixel, i, lanes)); \
-    }
+#define DEFINE_FILTER(width, stride) \
+    static void filter_##width##_by_##stride(const Job *job) { convolve_row(job, width, stride); }
 #define LIST_FILTER(width, stride) [width][stride] = filter_##width##_by_##stride,
 
 EACH_FILTER(DEFINE_FILTER)
 static void (*const filters[WIDEST_FILTER + 1][3])(const Job *) = {EACH_FILTER(LIST_FILTER)};
 
-static void depthwise(const SlidingRow *row, const float *weights, const Epilogue *epilogue) {
+static void depthwise(const SlidingRow *row, const float *panels, int64_t panel_stride,
+                      const Epilogue *epilogue) {
     Job job = {.row = row,
-               .weights = weights,
-               .weight_stride = round_up(row->channels, PANEL),
+               .panels = panels,
+               .panel_stride = panel_stride,
                .epilogue = epilogue,
                .activation = activation_of(&epilogue->activation)};
     const WindowAxis *across = &row->across;
@@ -181,9 +213,8 @@ static void depthwise(const SlidingRow *row, const float *weights, const Epilogu
     if (usual && filters[across->kernel][across->stride])
         filters[across->kernel][across->stride](&job);
     else slide(WEIGHTED_SUM, &job);
-    if (job.activation.afterwards)
-        activate_in_place(job.activation.afterwards, &epilogue->activation, row->output,
-                          across->output * row->channels);
+    activate_rows(job.activation.afterwards, &epilogue->activation, row->output, across->output,
+                  row->channels, row->output_stride);
 }
 
 // ---- Pooling ----

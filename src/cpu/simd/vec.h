@@ -38,6 +38,17 @@ INLINE Vector vector_copy_sign(Vector magnitude, Vector sign) {
     return (Vector)((Mask)vector_abs(magnitude) | ((Mask)sign & INT32_MIN));
 }
 
+// Hides a number's origin. Compilers otherwise work out what follows from it outside the loop, and
+// keep that in memory.
+#define HIDE(number) __asm__("" : "+r"(number))
+
+INLINE bool mask_any(Mask mask) {
+    typedef uint64_t Pairs __attribute__((vector_size(4 * LANES)));
+    uint64_t any = 0;
+    UNROLLED for (int i = 0; i < LANES / 2; i++) any |= ((Pairs)mask)[i];
+    return any;
+}
+
 // NaN stays NaN.
 INLINE Vector vector_clamp(Vector a, float low, float high) {
     return vector_min(vector_broadcast(high), vector_max(vector_broadcast(low), a));

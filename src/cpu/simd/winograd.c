@@ -153,11 +153,9 @@ static void output(int size, const float *products, int64_t stride, int64_t chan
         FOR_EACH_VECTOR(channels,
                         transform_output(4, products, stride, i, lanes, target, activation));
     for (int64_t y = 0; activation.afterwards && y < target->rows; y++)
-        for (int64_t x = 0; x < target->columns; x++)
-            activate_in_place(activation.afterwards, &target->epilogue.activation,
-                              target->output +
-                                  (y * target->down + x * target->across) * target->pixel_stride,
-                              channels);
+        activate_rows(activation.afterwards, &target->epilogue.activation,
+                      target->output + y * target->down * target->pixel_stride, target->columns,
+                      channels, target->across * target->pixel_stride);
 }
 
 const WinogradKernels FOR_THIS_SET(winograd) = {filters, input, output};

@@ -83,6 +83,14 @@ INLINE LaneBytes bytes_from_words(Words a) {
     return (LaneBytes)_mm_cvtsi128_si64(both);
 }
 
+#define HAS_LOW_BYTES
+INLINE Words low_bytes(const Words four[4]) {
+    __m256i first = _mm256_packs_epi32((__m256i)four[0], (__m256i)four[1]);
+    __m256i second = _mm256_packs_epi32((__m256i)four[2], (__m256i)four[3]);
+    __m256i low = _mm256_set1_epi16(0xFF), bytes = _mm256_packus_epi16(first & low, second & low);
+    return (Words)_mm256_permutevar8x32_epi32(bytes, (__m256i)(Words){0, 4, 1, 5, 2, 6, 3, 7});
+}
+
 INLINE Words words_round(Vector a) { return (Words)_mm256_cvtps_epi32(a); }
 INLINE Vector select_above(Mask a, Mask b, Vector yes, Vector no) {
     return vector_select(a > b, yes, no);
@@ -92,4 +100,14 @@ INLINE Words dot_shorts(Words a, Words b) {
 }
 INLINE Shorts dot_byte_pairs(Words u, Words s) {
     return (Shorts)_mm256_maddubs_epi16((__m256i)u, (__m256i)s);
+}
+
+// As for vector_accumulate.
+#define HAS_ADD_BYTE_PAIRS
+INLINE Words add_byte_pairs(Words shorts, Words u, Words s) {
+    Words pairs;
+    __asm__("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
+            : "+x"(shorts), "=&x"(pairs)
+            : "x"(u), "x"(s));
+    return shorts;
 }

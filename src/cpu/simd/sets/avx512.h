@@ -46,6 +46,16 @@ INLINE Words words_from_bytes(LaneBytes bytes) {
     return (Words)_mm512_cvtepu8_epi32((__m128i)bytes);
 }
 INLINE LaneBytes bytes_from_words(Words a) { return (LaneBytes)_mm512_cvtepi32_epi8((__m512i)a); }
+
+#define HAS_LOW_BYTES
+INLINE Words low_bytes(const Words four[4]) {
+    __m512i first = _mm512_packs_epi32((__m512i)four[0], (__m512i)four[1]);
+    __m512i second = _mm512_packs_epi32((__m512i)four[2], (__m512i)four[3]);
+    __m512i low = _mm512_set1_epi16(0xFF), bytes = _mm512_packus_epi16(first & low, second & low);
+    Words order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return (Words)_mm512_permutexvar_epi32((__m512i)order, bytes);
+}
+
 INLINE Words words_round(Vector a) { return (Words)_mm512_cvtps_epi32(a); }
 
 INLINE Vector select_above(Mask a, Mask b, Vector yes, Vector no) {

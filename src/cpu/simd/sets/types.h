@@ -12,6 +12,7 @@ typedef int32_t Mask __attribute__((vector_size(4 * LANES))); // Also a vector o
 typedef uint32_t Words __attribute__((vector_size(4 * LANES)));
 typedef int16_t Shorts __attribute__((vector_size(4 * LANES)));
 typedef uint16_t UnsignedShorts __attribute__((vector_size(4 * LANES)));
+typedef uint8_t Bytes __attribute__((vector_size(4 * LANES)));
 typedef uint8_t LaneBytes __attribute__((vector_size(LANES)));
 
 #define INLINE static inline __attribute__((always_inline))
