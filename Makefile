@@ -17,7 +17,7 @@ C_FILES = $(wildcard $(shell git ls-files -co --exclude-standard '*.c' '*.h'))
 FOREIGN_FILES = $(wildcard src/base/windows/*.c)
 
 .PHONY: build demo test test-c test-sanitized test-python test-models bench lint format clean \
-	test-gpu bench-gpu gpu-build \
+	test-gpu bench-gpu bench-gpu-training gpu-build \
 	test-fuzz fuzz test-install test-clients dotnet test-dotnet bench-dotnet operators \
 	bench-engines lint-format lint-python lint-c developer-build
 
@@ -90,6 +90,9 @@ test-gpu: gpu-build ## The tests that need an NVIDIA GPU
 
 bench-gpu: gpu-build ## Sard beside PyTorch on an NVIDIA GPU; ARGS names the models
 	$(GPU_PYTHON) -m bench.gpu $(ARGS)
+
+bench-gpu-training: gpu-build ## The same for a training step
+	$(GPU_PYTHON) -m bench.gpu.training $(ARGS)
 
 # A GPU machine often comes with PyTorch and the rest, and without a network. Then its Python serves.
 GPU_READY = $(shell python3 -c 'import importlib.util as u, sys; all(map(u.find_spec, \

@@ -6,11 +6,11 @@
 
 #include <string.h>
 
-static const GpuOperator *const tables[] = {gpu_pointwise_operators,   gpu_movement_operators,
-                                            gpu_indexing_operators,    gpu_reducing_operators,
-                                            gpu_row_operators,         gpu_matmul_operators,
-                                            gpu_convolution_operators, gpu_attention_operators,
-                                            gpu_image_operators,       gpu_quantized_operators};
+static const GpuOperator *const tables[] = {
+    gpu_pointwise_operators,   gpu_movement_operators,  gpu_indexing_operators,
+    gpu_reducing_operators,    gpu_row_operators,       gpu_matmul_operators,
+    gpu_convolution_operators, gpu_attention_operators, gpu_image_operators,
+    gpu_quantized_operators,   gpu_training_operators,  gpu_training_attention_operators};
 
 bool node_input_decides(const Node *node, int index) {
     if (!node->entry || index >= node->input_count - node->capture_count) return false;
@@ -59,6 +59,7 @@ static Status compile(Backend *base, Graph *graph, Error *error) {
         node->kernel = &row->kernel;
         if (row->prepare) row->prepare(node, graph->arena);
     }
+    precision_absorb_casts(graph);
     if (backend->options.precision != SARD_FLOAT32)
         precision_narrow(graph, backend->options.precision);
     for (Node *node = graph->first; node; node = node->next) {

@@ -29,7 +29,7 @@ typedef struct {
 extern const GpuOperator gpu_pointwise_operators[], gpu_movement_operators[],
     gpu_indexing_operators[], gpu_reducing_operators[], gpu_row_operators[], gpu_matmul_operators[],
     gpu_convolution_operators[], gpu_attention_operators[], gpu_image_operators[],
-    gpu_quantized_operators[];
+    gpu_quantized_operators[], gpu_training_operators[], gpu_training_attention_operators[];
 
 // The row that took a node, or NULL. Accepts the graph's sink.
 static inline const GpuOperator *gpu_operator(const Node *node) {
@@ -40,6 +40,12 @@ static inline const GpuOperator *gpu_operator(const Node *node) {
 bool node_input_decides(const Node *node, int index);
 
 // ---- precision.c ----
+
+// Whether a product reads the value, or a view of it. Accepts NULL.
+bool reaches_product(const Value *value);
+
+// Removes each Cast between float32 and 16 bits that the kernels around it can do on their way.
+void precision_absorb_casts(Graph *graph);
 
 // Changes the type of each float32 value that is better stored as `narrow`.
 void precision_narrow(Graph *graph, ElementType narrow);

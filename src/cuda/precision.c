@@ -4,7 +4,7 @@
 // The values that products read and write are narrowed, and so is what stays within their range.
 // Everything else stays wide, such as sums, exponentials and the model's own inputs and outputs. So
 // does all that is added to attention scores, where masks hold numbers far beyond 16 bits.
-#include "cuda/operators.h"
+#include "cuda/ops/operands.h"
 #include "ops/attention.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
@@ -83,12 +83,17 @@ static bool is_narrowed(Note *notes, const Value *value) {
     return value && root_of(notes, value)->narrows && !root_of(notes, value)->stays;
 }
 
-void precision_narrow(Graph *graph, ElementType narrow) {
-    Arena *scratch = arena_child(graph->arena);
+static Note *note_graph(const Graph *graph, Arena *scratch) {
     Note *notes = ARENA_ARRAY(scratch, Note, graph->value_count);
     keep_all(notes, graph->inputs.items, (int)graph->inputs.count);
     for (const Node *node = graph->first; node; node = node->next) note_fixed_types(notes, node);
     keep_all(notes, graph->sink.inputs, graph->sink.input_count);
+    return notes;
+}
+
+void precision_narrow(Graph *graph, ElementType narrow) {
+    Arena *scratch = arena_child(graph->arena);
+    Note *notes = note_graph(graph, scratch);
     for (const Node *node = graph->last; node; node = node->previous) note_scores(notes, node);
 
     for (const Node *node = graph->first; node; node = node->next) {
@@ -105,6 +110,72 @@ void precision_narrow(Graph *graph, ElementType narrow) {
             if (is_narrowed(notes, node->outputs[i]) &&
                 node->outputs[i]->shape.type == SARD_FLOAT32)
                 node->outputs[i]->shape.type = narrow;
+    }
+    arena_free(scratch);
+}
+
+// ---- The model's own Casts ----
+
+static bool is_view(const Node *node) { return node->entry && node->entry->view; }
+
+// Gives the value and all views of it another type.
+static void retype(Value *value, ElementType type) {
+    value->shape.type = type;
+    for (const Use *use = value->uses; use; use = use->next)
+        for (int i = 0; is_view(use->node) && i < use->node->output_count; i++)
+            if (use->node->outputs[i]) retype(use->node->outputs[i], type);
+}
+
+bool reaches_product(const Value *value) {
+    for (const Use *use = value ? value->uses : NULL; use; use = use->next) {
+        const GpuOperator *row = gpu_operator(use->node);
+        for (int i = 0; is_view(use->node) && i < use->node->output_count; i++)
+            if (reaches_product(use->node->outputs[i])) return true;
+        if (!is_view(use->node) && row && row->types == TYPES_PRODUCT) return true;
+    }
+    return false;
+}
+
+// The readers widen what they load. A product would be done in the narrower type, though.
+static bool leave_to_readers(Note *notes, Value *source, Value *result) {
+    if (result->shape.type != SARD_FLOAT32 || root_of(notes, result)->stays ||
+        reaches_product(result))
+        return false;
+    retype(result, source->shape.type);
+    return true;
+}
+
+// The writer converts as it stores, if nothing else reads what it writes.
+static bool leave_to_writer(Note *notes, Value *source, Value *result) {
+    if (root_of(notes, source)->stays) return false;
+    while (source->use_count == 1 && is_view(source->producer) &&
+           source->producer->output_count == 1)
+        source = source->producer->inputs[0];
+    if (source->use_count > 1 || is_view(source->producer)) return false;
+    retype(source, result->shape.type);
+    return true;
+}
+
+static bool changes_float_width(const Node *node) {
+    if (!node_is(node, "Cast") || !gpu_operator(node)) return false;
+    ElementType from = node->inputs[0]->shape.type, to = node->outputs[0]->shape.type;
+    return from == SARD_FLOAT32 ? type_is_16_bit(to) : to == SARD_FLOAT32 && type_is_16_bit(from);
+}
+
+void precision_absorb_casts(Graph *graph) {
+    Arena *scratch = arena_child(graph->arena);
+    Note *notes = note_graph(graph, scratch);
+    for (Node *node = graph->first, *next; node; node = next) {
+        next = node->next;
+        if (!changes_float_width(node)) continue;
+        Value *source = node->inputs[0], *result = node->outputs[0];
+        if (may_be_known(notes, source) ||
+            !(leave_to_readers(notes, source, result) || leave_to_writer(notes, source, result)))
+            continue;
+        // A later Cast must not undo this one's rounding.
+        root_of(notes, source)->stays = root_of(notes, result)->stays = true;
+        value_replace(result, source);
+        graph_remove_node(graph, node);
     }
     arena_free(scratch);
 }

@@ -65,10 +65,10 @@ typedef struct {
 
 // ---- Normalisation ----
 
-// NormalizationGradient(dy, x, scale?) -> dx, dscale?, dbias?
+// NormalizationGradient(dy, x, scale?, addend?) -> dx, dscale?, dbias?
 // For a LayerNormalization, or without `centred` an RMSNormalization, of the last axis. It works
-// the statistics out again.
-enum { NORMALIZED_DY, NORMALIZED_X, NORMALIZED_SCALE };
+// the statistics out again. The addend has x's dimensions, and is added to dx.
+enum { NORMALIZED_DY, NORMALIZED_X, NORMALIZED_SCALE, NORMALIZED_ADDEND };
 
 typedef struct {
     float epsilon;

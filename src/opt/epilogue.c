@@ -1,4 +1,5 @@
 // Rules that give a product or convolution the residual and the activation that follow it.
+#include "ops/training.h"
 #include "opt/product.h"
 
 Formula *product_activation(const Node *product) {
@@ -97,8 +98,27 @@ static bool move_arithmetic_before_transpose(Rewriter *rewriter, Node *node) {
     return false;
 }
 
+// The node moves to the Add's place, so nothing in between may read its other results.
+static bool fuse_gradient_sum(Rewriter *rewriter, Node *add) {
+    for (int side = 0; side < 2; side++) {
+        Node *gradient = sole_producer_of(add->inputs[side], "NormalizationGradient");
+        bool fits = gradient && gradient->outputs[0] == add->inputs[side] &&
+                    !gradient->inputs[NORMALIZED_ADDEND] &&
+                    shape_same_dims(&add->inputs[0]->shape, &add->inputs[1]->shape);
+        for (int i = 1; fits && i < gradient->output_count; i++)
+            for (const Use *use = gradient->outputs[i] ? gradient->outputs[i]->uses : NULL; use;
+                 use = use->next)
+                fits &= use->node == &rewriter->graph->sink;
+        if (!fits) continue;
+        rewrite_input(rewriter, gradient, NORMALIZED_ADDEND, add->inputs[!side]);
+        return rewrite_absorb(rewriter, gradient, add);
+    }
+    return false;
+}
+
 const Rule epilogue_rules[] = {
     {"fuse_residual", STAGE_EPILOGUE, "Add", fuse_residual},
+    {"fuse_gradient_sum", STAGE_EPILOGUE, "Add", fuse_gradient_sum},
     {"fuse_activation", STAGE_EPILOGUE, NULL, fuse_activation},
     {"move_before_view", STAGE_EPILOGUE, NULL, move_activation_before_view},
     {"move_before_view", STAGE_LINEAR, "Add", move_arithmetic_before_transpose},

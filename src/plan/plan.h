@@ -18,6 +18,7 @@ struct Region {
     char *address;             // Of a fixed region.
     const Device *device;
     bool stays; // It may not become an exit, since a step wants the same address in every run.
+    const Operand *padded; // A copy of all of it with aligned rows, for a device's steps to share.
     Region *next_finished; // For laying out the workspace.
 };
 

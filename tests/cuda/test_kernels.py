@@ -1,11 +1,13 @@
 """Each kernel against the CPU's answers."""
 
+import kernel_cases
 import pytest
-from kernel_cases import CASES
+import training_cases
 from support.gpu import assert_near, host_steps, needs_gpu, on_gpu, steps_of, traced
 from support.graphs import run
 
 pytestmark = needs_gpu
+CASES = kernel_cases.CASES | training_cases.CASES
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -3,13 +3,15 @@
 import re
 from pathlib import Path
 
+import kernel_cases
 import pytest
-from kernel_cases import CASES
+import training_cases
 from support.front import report
 from support.gpu import nvidia_folder, on_gpu
 
 import sard
 
+CASES = kernel_cases.CASES | training_cases.CASES
 SOURCES = Path(__file__).parents[2] / "src/cuda"
 
 # The first case that reaches each of Sard's kernels.

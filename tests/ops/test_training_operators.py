@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support.graphs import REFERENCE, assert_close, build_op, i64, noise, refuse_op, run
+from support.front import report
+from support.graphs import REFERENCE, assert_close, build, build_op, i64, noise, op, refuse_op, run
 
 SARD = {"domain": "ai.sard"}
 SEED = i64([12345])
@@ -87,6 +88,29 @@ def test_normalization_gradient(centred):
     attributes = {"epsilon": 0.25, "centred": centred} | SARD
     gradients = reference("NormalizationGradient", [dy, x, scale], 3, **attributes)
     assert_are_gradients(gradients, loss, [x, scale, doubles(10, seed=2)])
+
+
+@pytest.mark.parametrize(
+    ("addend", "outputs", "fuses"),
+    [
+        ((6, 10), "sum dscale", True),
+        ((10,), "sum", False),
+        ((6, 10), "sum dx", False),
+        ((6, 10), "sum early", False),
+    ],
+)
+def test_the_sum_after_a_normalization_gradient_is_fused(addend, outputs, fuses, tmp_path):
+    nodes = [
+        op("NormalizationGradient", "dy x", "dx dscale", **SARD),
+        op("Neg", "dscale", "early"),
+        op("Add", "addend dx", "sum"),
+    ]
+    feeds = {"dy": noise(6, 10), "x": noise(6, 10, seed=1), "addend": noise(*addend, seed=2)}
+    model = build(nodes, feeds, outputs.split())
+    assert_close(run(model, feeds), run(model, feeds, **REFERENCE))
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    steps = report("explain", tmp_path / "model.onnx")["steps"]
+    assert ("NormalizationGradient+Add" in [step["operation"] for step in steps]) == fuses
 
 
 def test_cross_entropy_and_its_gradient():

@@ -104,6 +104,15 @@ DEVICE void warp_multiply(float (&sums)[4], const unsigned (&a)[4], unsigned b0,
 #undef MULTIPLY
 }
 
+// sums (16 x 8) += a (16 x 8) * b (8 x 8), of whose elements only the upper 19 bits count.
+DEVICE void warp_multiply_tf32(float (&sums)[4], const float (&a)[4], float b0, float b1) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+        "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[1])), "r"(__float_as_uint(a[2])),
+          "r"(__float_as_uint(a[3])), "r"(__float_as_uint(b0)), "r"(__float_as_uint(b1)));
+}
+
 #if __CUDA_ARCH__ == 900
 // ---- Tensor cores, four warps at a time, and clusters of blocks ----
 
@@ -153,6 +162,56 @@ DEVICE void group_multiply(float (&sums)[COLUMNS / 2], const void *a, const void
 #undef MULTIPLY
 }
 
+// The same for 64 columns, where the product replaces the sums.
+template <bool BFLOAT>
+DEVICE void group_multiply_afresh(float (&sums)[32], const void *a, const void *b) {
+#define MULTIPLY(type)                                                                     \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type " {" FIRST_32 \
+                 "}, %32, %33, %34, 1, 1, 0, 0;"                                           \
+                 : SUMS_16(0), SUMS_16(16)                                                 \
+                 : "l"(left + 2 * i), "l"(right + 2 * i), "n"(ADDS))
+    unsigned long long left = tile_descriptor(a), right = tile_descriptor(b);
+    auto issue = [&]<int ADDS>(int i) {
+        if constexpr (BFLOAT) MULTIPLY("bf16");
+        else MULTIPLY("f16");
+    };
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+    issue.template operator()<0>(0);
+#pragma unroll
+    for (int i = 1; i < 4; i++) issue.template operator()<1>(i);
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+#undef MULTIPLY
+}
+
+// Starts sums (64 x 64) += a (64 x 64) * b (64 x 64), where each warp holds its rows of a as
+// warp_multiply does, and b is a tile.
+template <bool BFLOAT>
+DEVICE void group_multiply_held(float (&sums)[32], unsigned (&a)[4][4], const void *b) {
+#define MULTIPLY(type)                                                                     \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type " {" FIRST_32 \
+                 "}, {%32,%33,%34,%35}, %36, 1, 1, 1, 1;"                                  \
+                 : SUMS_16(0), SUMS_16(16)                                                 \
+                 : "r"(a[i][0]), "r"(a[i][1]), "r"(a[i][2]), "r"(a[i][3]), "l"(right + 128 * i))
+    unsigned long long right = tile_descriptor(b);
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        if constexpr (BFLOAT) MULTIPLY("bf16");
+        else MULTIPLY("f16");
+    }
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+#undef MULTIPLY
+}
+
+// Keeps the compiler from moving work on these registers to the other side.
+template <class T, int COUNT> DEVICE void hold_in_registers(T (&values)[COUNT]) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+        if constexpr (T(0.5) > 0) asm volatile("" : "+f"(values[i])::"memory");
+        else asm volatile("" : "+r"(values[i])::"memory");
+    }
+}
+
 template <int PENDING> DEVICE void group_multiply_wait() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
@@ -160,8 +219,7 @@ template <int PENDING> DEVICE void group_multiply_wait() {
 // Only after this may the sums be read.
 template <int COUNT> DEVICE void group_multiply_finish(float (&sums)[COUNT]) {
     group_multiply_wait<0>();
-#pragma unroll
-    for (int i = 0; i < COUNT; i++) asm volatile("" : "+f"(sums[i])::"memory");
+    hold_in_registers(sums);
 }
 
 // Barriers in shared memory, which open each time that `count` threads have arrived.

@@ -49,7 +49,9 @@ DEVICE void change_atomically(T &element, Change change) {
 
 template <class T, class Index, class Combine> DEVICE void scatter(const IndexArguments &a) {
     each_indexed<T, Index, T>(a, [&](T &element, T &update) {
-        if constexpr (is_present<Combine>) {
+        if constexpr (is_same<Combine, function::Add> && is_same<T, float>) {
+            atomicAdd(&element, update);
+        } else if constexpr (is_present<Combine>) {
             auto change = [&](T old) {
                 return convert<T>(Combine::apply(widen(old), widen(update), Checker{a.site, true}));
             };

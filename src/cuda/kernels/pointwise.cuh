@@ -85,13 +85,30 @@ template <class First, class... Rest> struct Streams<First, Rest...> {
     }
 };
 
+// An input that has one element for all positions.
+template <class T> struct Single {};
+template <class T, class... Rest> struct Streams<Single<T>, Rest...> {
+    T value;
+    Streams<Rest...> rest;
+
+    DEVICE Streams(const Strided *operands)
+        : value(*global<T>(operands->data)), rest(operands + 1) {}
+    template <class Use, class... Loaded>
+    DEVICE void load(int64_t first, int64_t step, int64_t count, Use use,
+                     const Loaded &...loaded) const {
+        Lanes<T> sets[SETS];
+        UNROLL for (int i = 0; i < SETS * LANES; i++) sets[i / LANES].at[i % LANES] = value;
+        rest.load(first, step, count, use, loaded..., sets);
+    }
+};
+
 // The same for large operands that are all dense and aligned, which needs no index arithmetic.
 template <class Formula, class Output, class... Inputs>
 DEVICE void flat_pointwise(const PointwiseArguments<sizeof...(Inputs)> &a) {
     int64_t count = a.sweep.extent.count, step = gridDim.x * (int64_t)blockDim.x;
     Output *output = global<Output>(a.operands[0].data);
-    const Streams<Inputs...> inputs(a.operands + 1);
     await_inputs();
+    const Streams<Inputs...> inputs(a.operands + 1);
     for (int64_t first = blockIdx.x * blockDim.x + threadIdx.x; first < count; first += SETS * step)
         inputs.load(first, step, count, [&](const auto &...loaded) {
             UNROLL for (int set = 0; set < SETS; set++) {

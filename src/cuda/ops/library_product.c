@@ -1,5 +1,6 @@
 // Hands a product to cuBLASLt, with as much of its ending as the library can fuse.
 #include "cuda/blas.h"
+#include "cuda/ops/matrices.h"
 #include "cuda/ops/product.h"
 
 // The last two axes are the matrix, and the one before them is the batch.
@@ -61,15 +62,22 @@ static void fuse_ending(Binder *binder, const Product *product, BlasProblem *pro
 // Rows that do not start aligned rule out the quick algorithms, so a large output with such rows is
 // made with padding and then copied.
 static Operand place_for_sum(Binder *binder, const Product *product) {
-    enum { LARGE = 1 << 16 };
-    Tensor padded = product->output.tensor;
-    int last = padded.rank - 1;
-    int64_t columns = padded.dims[last];
-    if (columns % LANES == 0 || columns < BLOCK_THREADS || padded.count < LARGE)
-        return product->output;
-    padded.dims[last] = round_up(columns, LANES);
-    Operand sum = cuda_temporary(binder, padded.type, &padded, NULL);
-    return operand_part(&sum, last, 0, columns);
+    const Tensor *output = &product->output.tensor;
+    return cuda_wants_padded_rows(output) ? cuda_padded_temporary(binder, output) : product->output;
+}
+
+// The same holds for a factor, whichever way it lies.
+static Operand align_factor(Binder *binder, const Operand *factor) {
+    Operand lines = *factor;
+    int last = lines.tensor.rank - 1;
+    bool is_transposed = lines.tensor.strides[last] != 1;
+    if (is_transposed) operand_move_axis_last(&lines, last - 1);
+    if (cuda_is_constant(factor) || !tensor_is_dense(&lines.tensor) ||
+        !type_is_16_bit(lines.tensor.type) || !cuda_wants_padded_rows(&lines.tensor))
+        return *factor;
+    Operand copy = cuda_pad_rows(binder, &lines);
+    if (is_transposed) operand_move_axis_last(&copy, last - 1);
+    return copy;
 }
 
 Status cuda_bind_library_product(Binder *binder, const Product *product, bool *done, Error *error) {
@@ -91,8 +99,10 @@ Status cuda_bind_library_product(Binder *binder, const Product *product, bool *d
     Operand sum = place_for_sum(binder, product), operands[CALL_POINTERS] = {0};
     if (type == SARD_FLOAT32 && output_type != type)
         sum = cuda_temporary(binder, bare.output_type = type, shape, NULL);
-    operands[CALL_INPUT] = as_batch(binder, &product->input, &bare.input);
-    operands[CALL_WEIGHTS] = as_batch(binder, &product->weights, &bare.weights);
+    Operand input = align_factor(binder, &product->input);
+    Operand weights = align_factor(binder, &product->weights);
+    operands[CALL_INPUT] = as_batch(binder, &input, &bare.input);
+    operands[CALL_WEIGHTS] = as_batch(binder, &weights, &bare.weights);
     operands[CALL_OUTPUT] = as_batch(binder, &sum, &bare.output);
 
     Ending unfused = product->ending;
@@ -113,8 +123,9 @@ Status cuda_bind_library_product(Binder *binder, const Product *product, bool *d
             binder_temporary(binder, SARD_UINT8, 1, (int64_t[]){(int64_t)plan->workspace_size});
     cuda_call_library(binder, "cuBLASLt", (LibraryCall){blas_enqueue, .plan = plan}, operands);
     binder_count_operations(binder, 2.0 * (double)shape->count * (double)bare.depth);
-    if (!ending_is_empty(&left) || sum.region != product->output.region)
-        cuda_bind_ending(binder, &sum, &left, &product->output);
+    if (!ending_is_empty(&left)) cuda_bind_ending(binder, &sum, &left, &product->output);
+    else if (sum.region != product->output.region)
+        cuda_bind_realigned(binder, &sum, &product->output);
     *done = true;
     return SARD_OK;
 }

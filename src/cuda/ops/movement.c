@@ -5,9 +5,28 @@
 #include "ops/attention.h"
 #include "ops/indexing.h"
 
+// Parts that already lie next to each other need no copy.
+static bool join_in_place(const BindCall *call, int axis) {
+    Operand whole = operand_part(call->inputs, axis, 0, call->outputs[0].tensor.dims[axis]);
+    int64_t start = 0;
+    for (int i = 0; i < call->input_count; i++) {
+        const Operand *part = &call->inputs[i];
+        if (part->region != whole.region || part->tensor.type != call->outputs[0].tensor.type ||
+            part->offset != whole.offset + start * whole.tensor.strides[axis])
+            return false;
+        for (int j = 0; j < whole.tensor.rank; j++)
+            if (whole.tensor.dims[j] > 1 && part->tensor.strides[j] != whole.tensor.strides[j])
+                return false;
+        start += part->tensor.dims[axis];
+    }
+    call->outputs[0] = whole;
+    return true;
+}
+
 static Status bind_concat(const BindCall *call, Error *error) {
     (void)error;
     int axis = axis_wrap(((const Concat *)call->attributes)->axis, call->outputs[0].tensor.rank);
+    if (join_in_place(call, axis)) return SARD_OK;
     int model = 0;
     while (model < call->input_count - 1 && call->inputs[model].tensor.count == 0) model++;
     const Operand *output = cuda_allocate_like(call, 0, &call->inputs[model].tensor);

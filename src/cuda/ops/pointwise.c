@@ -60,20 +60,26 @@ static void fill_arguments(Binder *binder, const Pass *pass, SweepArguments *arg
         cuda_link_strided(binder, &arguments->operands[i], &pass->operands[i]);
 }
 
+static bool is_single(const Operand *operand) { return operand->tensor.strides[0] == 0; }
+
 static bool is_flat(const Pass *pass) {
     enum { LARGE = 1 << 20 };
     const Sweep *sweep = &pass->sweep;
     bool flat = sweep->extent.rank == 1 && sweep->width >= LARGE && sweep->width % LANES == 0;
-    for (int i = 0; i < pass->count; i++) flat = flat && cuda_has_aligned_rows(&pass->operands[i]);
+    for (int i = 0; i < pass->count; i++)
+        flat = flat && (is_single(&pass->operands[i]) || cuda_has_aligned_rows(&pass->operands[i]));
     return flat;
 }
 
 // Without a preamble, the formula is a copy.
 static void launch_pass(Binder *binder, const char *preamble, const Pass *pass) {
     Label types = {""};
-    for (int i = 0; i < pass->count; i++) cuda_spell(&types, ", %s", type_of(&pass->operands[i]));
-    DeviceCode code = {"pointwise.cuh", is_flat(pass) ? "flat_pointwise" : "pointwise",
-                       .checks = true, .preamble = preamble};
+    bool flat = is_flat(pass);
+    for (int i = 0; i < pass->count; i++)
+        cuda_spell(&types, flat && is_single(&pass->operands[i]) ? ", Single<%s>" : ", %s",
+                   type_of(&pass->operands[i]));
+    DeviceCode code = {"pointwise.cuh", flat ? "flat_pointwise" : "pointwise", .checks = true,
+                       .preamble = preamble};
     fill_arguments(binder, pass,
                    cuda_launch(binder, &code, cuda_each(binder, pass->sweep.extent.count),
                                arguments_size(pass), "%s%s", preamble ? "Formula" : "Copy",

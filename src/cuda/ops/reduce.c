@@ -1,7 +1,7 @@
 // Operators that sum up, search, accumulate or sort along axes.
 #include "ops/reduce.h"
 
-#include "cuda/ops/operands.h"
+#include "cuda/ops/matrices.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -76,6 +76,20 @@ static Operand allocate_reduced(const BindCall *call, uint32_t axes) {
 
 static bool is_reduction(const Node *node) { return node_reduce(node) != NULL; }
 
+// The gradient of a bias is a sum over the leading axes of a large tensor.
+static bool bind_as_column_sums(Binder *binder, Operand matrix, uint32_t axes,
+                                const Operand *sums) {
+    enum { MANY_ROWS = 64 };
+    Tensor *tensor = &matrix.tensor;
+    int64_t width = sums->tensor.count, rows = tensor->count / width;
+    bool fits = (axes & (axes + 1)) == 0 && rows >= MANY_ROWS && width >= SUMMED_COLUMNS &&
+                (tensor->type == SARD_FLOAT32 || type_is_16_bit(tensor->type)) &&
+                tensor_is_dense(&sums->tensor) &&
+                tensor_reshape(tensor, 2, (int64_t[]){rows, width}) && tensor->strides[1] == 1;
+    if (fits) cuda_bind_column_sums(binder, &matrix, sums);
+    return fits;
+}
+
 static Status bind_reduce(const BindCall *call, Error *error) {
     (void)error;
     static const char *const reducers[] = {
@@ -88,6 +102,8 @@ static Status bind_reduce(const BindCall *call, Error *error) {
     const Operand *input = &call->inputs[0];
     uint32_t axes = reduce_axes(reduce, (Tensor[]){input->tensor, call->inputs[1].tensor});
     Operand output = allocate_reduced(call, axes);
+    if (reduce->reduction == REDUCE_SUM && bind_as_column_sums(call->binder, *input, axes, &output))
+        return SARD_OK;
     Label reducer = {""};
     cuda_spell(&reducer, "%s<%s>", reducers[reduce->reduction], type_of(input));
     cuda_bind_reduction(call->binder, reducer.text, input, axes, &output);

@@ -104,6 +104,15 @@ static void score_row(Row *row, int64_t number) {
     }
 }
 
+// Turns the scores into weights, and returns log_sum.
+static double weigh_row(const Row *row) {
+    double log_sum = log_sum_exp(row->scores, row->keys);
+    if (log_sum != -INFINITY) softmax_row(row->scores, row->keys, false);
+    else
+        for (int64_t t = 0; t < row->keys; t++) row->scores[t] = 0;
+    return log_sum == -INFINITY ? INFINITY : log_sum;
+}
+
 static Status attention_reference(const RunCall *call, Error *error) {
     (void)error;
     const Tensor *y = &call->outputs[0], *log_sums = &call->outputs[1];
@@ -111,12 +120,9 @@ static Status attention_reference(const RunCall *call, Error *error) {
     tensor_clear(y);
     for (int64_t i = 0; i < log_sums->count; i++) {
         score_row(&row, i);
-        double log_sum = log_sum_exp(row.scores, row.keys);
-        if (log_sum == -INFINITY) log_sum = INFINITY;
-        ((double *)log_sums->data)[i] = log_sum;
+        ((double *)log_sums->data)[i] = weigh_row(&row);
         for (int64_t t = 0; t < row.keys; t++)
-            add_scaled(vector_at(&row, y, row.index[2]),
-                       exp(row.scores[t] - log_sum) * row.dropout[t],
+            add_scaled(vector_at(&row, y, row.index[2]), row.scores[t] * row.dropout[t],
                        vector_at(&row, &row.factors[2], t), y->dims[3]);
     }
     return SARD_OK;
@@ -125,17 +131,17 @@ static Status attention_reference(const RunCall *call, Error *error) {
 static Status gradient_reference(const RunCall *call, Error *error) {
     (void)error;
     const Tensor *inputs = call->inputs, *outputs = call->outputs;
-    const double *log_sums = inputs[GRADIENT_LOG_SUM].data;
     int64_t depth = inputs[GRADIENT_KEY].dims[3], width = inputs[GRADIENT_VALUE].dims[3];
     Row row = first_row(call, GRADIENT_QUERY, GRADIENT_MASK);
     for (int i = 0; i < 3; i++) tensor_clear(&outputs[i]);
     for (int64_t i = 0; i < inputs[GRADIENT_LOG_SUM].count; i++) {
         score_row(&row, i);
+        weigh_row(&row);
         int64_t s = row.index[2];
         const double *dy = vector_at(&row, &inputs[GRADIENT_DY], s);
         double mean = dot(dy, vector_at(&row, &inputs[GRADIENT_Y], s), width);
         for (int64_t t = 0; t < row.keys; t++) {
-            double weight = exp(row.scores[t] - log_sums[i]);
+            double weight = row.scores[t];
             double dweight = row.dropout[t] * dot(dy, vector_at(&row, &row.factors[2], t), width);
             double dscore = row.attention->scale * weight * (dweight - mean);
             add_scaled(vector_at(&row, &outputs[0], s), dscore, vector_at(&row, &row.factors[1], t),

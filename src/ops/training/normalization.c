@@ -9,6 +9,7 @@ static Status gradient_shape(const ShapeCall *call, Error *error) {
     const Shape *x = &call->inputs[NORMALIZED_X];
     TRY(expect_rank(x, "x", 1, MAX_RANK, error));
     TRY(expect_dims(&call->inputs[NORMALIZED_DY], "dy", x->rank, x->dims, error));
+    TRY(expect_dims(&call->inputs[NORMALIZED_ADDEND], "the addend", x->rank, x->dims, error));
     shape_copy_dims(&call->outputs[0], x);
     for (int i = 1; i < call->output_count; i++) SHAPE_SET(&call->outputs[i], shape_dim(x, -1));
     return EXPECT_DIMS(&call->inputs[NORMALIZED_SCALE], "the scale", error, shape_dim(x, -1));
@@ -51,6 +52,7 @@ static Status gradient_reference(const RunCall *call, Error *error) {
         for (int64_t i = 0; i < width; i++)
             dx[i] = inverse * (dx[i] - (total + along * standard[i]) / (double)width);
     }
+    tensor_add(&outputs[0], &call->inputs[NORMALIZED_ADDEND], call->scratch);
     return SARD_OK;
 }
 
@@ -58,7 +60,7 @@ static const Field gradient_fields[] = {
     {FIELD(NormalizationGradient, epsilon)}, {FIELD(NormalizationGradient, centred)}, {0}};
 
 const Operator normalization_gradient_operators[] = {
-    {"NormalizationGradient", DOMAIN_SARD, .signature = "dy:T x:T scale:T? -> T T? T?",
+    {"NormalizationGradient", DOMAIN_SARD, .signature = "dy:T x:T scale:T? addend:T? -> T T? T?",
      .types = TYPES_FLOAT, .flags = OPERATOR_WIDENS,
      ATTRIBUTES(NormalizationGradient, gradient_fields, .epsilon = 1e-5f, .centred = true),
      .shape = gradient_shape, .reference = gradient_reference},

@@ -1,0 +1,116 @@
+"""Training on the GPU, against eager PyTorch there."""
+
+import copy
+
+import pytest
+from support.gpu import needs_gpu
+
+pytestmark = needs_gpu
+torch = pytest.importorskip("torch")
+training = pytest.importorskip("support.training")
+
+each_model = pytest.mark.parametrize("name", training.TRANSFORMERS)
+
+
+@pytest.fixture(autouse=True)
+def exact_convolutions(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+
+
+def twins(name, dropout=0.0):
+    return training.twins(training.transformer(name, dropout).cuda())
+
+
+def batch(name, seed=0, **sizes):
+    return training.batch_for(name, seed, device="cuda", **sizes)
+
+
+def backward(model, inputs, dtype=None):
+    with torch.autocast("cuda", dtype, enabled=dtype is not None):
+        loss = model(**inputs).loss
+    loss.backward()
+    return loss.detach()
+
+
+def gradients(model):
+    return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
+
+
+@each_model
+def test_gradients_agree_as_sizes_change(name):
+    eager, fast = twins(name)
+    for size, length in [(3, 19), (2, 70), (5, 131)]:
+        inputs = batch(name, size=size, length=length)
+        training.assert_close(backward(fast, inputs), backward(eager, inputs))
+        training.assert_same_gradients(fast, eager)
+    training.assert_heavy_work_in_sard(fast)
+
+
+@each_model
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_autocast_is_as_exact_as_in_pytorch(name, dtype):
+    eager, fast = twins(name)
+    exact = copy.deepcopy(eager)
+    for model, precision in [(exact, None), (eager, dtype), (fast, dtype)]:
+        backward(model, batch(name), precision)
+    ours, theirs = ((gradients(model) - gradients(exact)).norm() for model in (fast, eager))
+    assert ours <= 2 * theirs
+    training.assert_heavy_work_in_sard(fast)
+
+
+def loss_curve(model, batches):
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
+    losses = []
+    for inputs in batches:
+        losses.append(backward(model, inputs))
+        optimizer.step()
+        optimizer.zero_grad()
+    return torch.stack(losses)
+
+
+@each_model
+def test_loss_curves_agree(name):
+    batches = [batch(name, seed) for seed in range(100)]
+    theirs, ours = (loss_curve(model, batches) for model in twins(name))
+    assert theirs[-10:].mean() < 0.9 * theirs[:10].mean()
+    torch.testing.assert_close(ours, theirs, rtol=0.01, atol=0)
+
+
+def test_dropout_follows_the_seed():
+    _, fast = twins("gpt2", dropout=0.2)
+    losses = []
+    for seed in (1, 2, 1):
+        torch.manual_seed(seed)
+        losses.append(backward(fast, batch("gpt2")))
+    assert losses[0] == losses[2] != losses[1]
+
+
+@pytest.mark.parametrize("make_stream", ["default_stream", "Stream"])
+def test_a_step_is_queued_on_the_current_stream_without_waiting(make_stream):
+    eager, fast = twins("gpt2")
+    inputs, later = batch("gpt2"), batch("gpt2", seed=1)
+    backward(eager, later)
+    torch.cuda.synchronize()
+    stream = getattr(torch.cuda, make_stream)()
+    with torch.cuda.stream(stream):
+        for _ in range(5):
+            backward(fast, inputs)
+            fast.zero_grad()
+        stream.synchronize()
+        torch.cuda._sleep(2_000_000_000)  # Cycles.
+        for key, tensor in later.items():
+            inputs[key].copy_(tensor)
+        backward(fast, inputs)
+        assert not stream.query()
+    stream.synchronize()
+    training.assert_same_gradients(fast, eager)
+
+
+def test_a_bad_label_is_reported_by_the_next_step():
+    _, fast = twins("gpt2")
+    inputs = batch("gpt2")
+    with pytest.raises(Exception, match=f"index 777 is out of range .* size {training.WORDS}"):
+        for labels in (torch.full_like(inputs["labels"], 777), inputs["labels"]):
+            backward(fast, inputs | {"labels": labels})
+            torch.cuda.synchronize()
+    assert backward(fast, inputs).isfinite()
