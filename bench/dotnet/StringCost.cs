@@ -49,12 +49,14 @@ sealed class StringCost : IDisposable
 
         Contender conventional = Checked("Conventional", cost.RunConventionally);
         Contender whole = Checked("StringTensorSetElements", cost.RunWhole);
+        Contender single = Checked("StringTensorSetElementAt", cost.RunByElement);
         Contender.Race($"Looking up {Count} strings like '{stem}123'", 200, conventional, whole,
-                       Checked("StringTensorSetElementAt", cost.RunByElement),
-                       new Contender("The model alone", cost.RunUnchanged));
-        double ratio = conventional.Microseconds / whole.Microseconds;
-        Console.WriteLine($"  {ratio:F2} times lower latency (target: at least {LeastRatio})");
-        return ratio >= LeastRatio;
+                       single, new Contender("The model alone", cost.RunUnchanged));
+        double[] ratios = [.. new[] { whole, single }.Select(way =>
+            conventional.Microseconds / way.Microseconds)];
+        Console.WriteLine($"  {ratios[0]:F2} times lower latency at once, and {ratios[1]:F2} by " +
+                          $"element (target: at least {LeastRatio})");
+        return ratios.Min() >= LeastRatio;
     }
 
     public void Dispose() => session.Dispose();

@@ -86,8 +86,20 @@ static class SessionTests
         Refused(() => Open("absent"), "[ErrorCode:NoSuchFile]");
         Refused(() => _ = new InferenceSession("not a model"u8.ToArray()),
                 "[ErrorCode:InvalidProtobuf]");
-        using var options = SessionOptions.MakeSessionOptionWithCudaProvider(999);
-        Refused(() => Open("tiny", options), "[ErrorCode:EPFail]");
+        Refused(() => Open("tiny", SessionOptions.MakeSessionOptionWithCudaProvider(999)),
+                "[ErrorCode:EPFail]");
+    }
+
+    public static void A_program_falls_back_on_the_CPU_when_appending_a_GPU_throws()
+    {
+        using var options = new SessionOptions();
+        using var gpu = new OrtCUDAProviderOptions();
+        gpu.UpdateOptions(new() { ["device_id"] = "first" });
+        bool hasGpu = OrtEnv.Instance().GetAvailableProviders().Length > 1;
+        Refused(() => options.AppendExecutionProvider_CUDA(gpu),
+                hasGpu ? "cuda:first" : "no NVIDIA GPU");
+        using var session = Open("tiny", options);
+        Equal(session.InputNames[0], "x");
     }
 
     public static void Options_reach_the_library()
@@ -104,9 +116,6 @@ static class SessionTests
         Equal(File.Exists(saved), true);
         Refused(() => options.IntraOpNumThreads = -1, "threads");
         Refused(() => options.AddSessionConfigEntry("sard.colour", "1"), "no option 'colour'");
-        using var gpu = new OrtCUDAProviderOptions();
-        gpu.UpdateOptions(new() { ["device_id"] = "first" });
-        Refused(() => options.AppendExecutionProvider_CUDA(gpu), "cuda:first");
     }
 
     public static void An_unknown_key_warns_unless_warnings_are_off()

@@ -39,6 +39,19 @@ static class StringTests
         Same<byte>(x.GetStringElementAsSpan(0).ToArray(), 0xEF, 0xBF, 0xBD);
     }
 
+    public static void Text_of_each_length_and_width_is_encoded_as_the_framework_does()
+    {
+        const string edges = "\0a\u007F\u0080\u07FF\u0800\uD7FF\uD83D\uDE00\uE000\uFFFF";
+        var random = new Random(1);
+        using var x = Strings(1);
+        for (int trial = 0; trial < 20_000; trial++)
+        {
+            char[] text = random.GetItems(edges.AsSpan(0, 1 + trial % edges.Length), trial % 41);
+            x.StringTensorSetElementAt(text.AsSpan(), 0);
+            Same(x.GetStringElementAsSpan(0).ToArray(), Encoding.UTF8.GetBytes(text));
+        }
+    }
+
     public static void Bytes_are_stored_as_they_are()
     {
         using var x = Strings(1);

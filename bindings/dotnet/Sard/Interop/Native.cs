@@ -48,6 +48,12 @@ internal static unsafe partial class Native
     public static partial Status sard_tensor_resize_string(nint value, nuint index, nuint length,
                                                            byte** bytes, NativeError* error);
 
+    // The same, for lengths at which it is too brief to be worth telling the collector.
+    [LibraryImport(Library, EntryPoint = nameof(sard_tensor_resize_string))]
+    [SuppressGCTransition]
+    public static partial Status ResizeShortString(nint value, nuint index, nuint length,
+                                                   byte** bytes, NativeError* error);
+
     [LibraryImport(Library)]
     public static partial Status sard_container_create(Kind kind, nint* items, nuint count,
                                                        nint* value, NativeError* error);

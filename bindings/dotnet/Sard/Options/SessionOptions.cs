@@ -9,6 +9,7 @@ public sealed unsafe class SessionOptions : IDisposable
 
     // Also the lock, since the library lets one thread at a time change options.
     private readonly OptionsHandle handle;
+    private readonly HashSet<string> providerKeys = [];
     private int threads;
     private GraphOptimizationLevel optimization = GraphOptimizationLevel.ORT_ENABLE_ALL;
     private string optimizedModelPath = "";
@@ -104,13 +105,13 @@ public sealed unsafe class SessionOptions : IDisposable
     /// <summary>Has no effect, since the CPU is always there to fall back on.</summary>
     public void AppendExecutionProvider_CPU(int useArena = 1) => handle.ThrowIfDisposed();
 
-    /// <summary>Computes on a GPU.</summary>
+    /// <summary>Computes on a GPU. Without one it throws, and the options stay usable.</summary>
     public void AppendExecutionProvider_CUDA(int deviceId = 0) =>
-        Set("device", $"cuda:{Text(deviceId)}");
+        UseGpu(new Dictionary<string, string> { ["device_id"] = Text(deviceId) });
 
     /// <summary>Computes on a GPU, with the CUDA provider's settings.</summary>
     public void AppendExecutionProvider_CUDA(OrtCUDAProviderOptions cudaProviderOptions) =>
-        UseGpu(cudaProviderOptions);
+        UseGpu(EntriesOf(cudaProviderOptions));
 
     /// <summary>Computes on a GPU.</summary>
     public void AppendExecutionProvider_Tensorrt(int deviceId = 0) =>
@@ -118,7 +119,7 @@ public sealed unsafe class SessionOptions : IDisposable
 
     /// <summary>Computes on a GPU, with the TensorRT provider's settings.</summary>
     public void AppendExecutionProvider_Tensorrt(OrtTensorRTProviderOptions trtProviderOptions) =>
-        UseGpu(trtProviderOptions);
+        UseGpu(EntriesOf(trtProviderOptions));
 
     /// <summary>Frees the settings. Sessions that were loaded with them go on.</summary>
     public void Dispose() => handle.Dispose();
@@ -139,12 +140,24 @@ public sealed unsafe class SessionOptions : IDisposable
 
     private static string Text(long number) => number.ToString(CultureInfo.InvariantCulture);
 
-    private void UseGpu(ProviderOptions options)
+    private static Dictionary<string, string> EntriesOf(ProviderOptions options) =>
+        (options ?? throw new ArgumentNullException(nameof(options))).Entries;
+
+    // Programs catch this exception to fall back on the CPU, so it cannot wait for the session.
+    // Where two providers' options clash, the first wins.
+    private void UseGpu(Dictionary<string, string> entries)
     {
-        ArgumentNullException.ThrowIfNull(options);
-        Set("device", $"cuda:{options.Entries.GetValueOrDefault("device_id", "0")}");
-        foreach (var (name, value) in options.Entries)
-            if (name != "device_id") Set(name, value, mayBeUnknown: true);
+        handle.ThrowIfDisposed();
+        if (!Native.sard_probe(DeviceKind.Cuda, 0, 0))
+            throw new OnnxRuntimeException(
+                ErrorCode.EPFail, "no NVIDIA GPU can be used; `sard doctor` says what is missing");
+        lock (handle)
+        {
+            if (providerKeys.Add("device_id"))
+                Set("device", $"cuda:{entries.GetValueOrDefault("device_id", "0")}");
+            foreach (var (name, value) in entries)
+                if (providerKeys.Add(name)) Set(name, value, mayBeUnknown: true);
+        }
     }
 
     private void Set(string name, string value, bool mayBeUnknown = false)

@@ -88,16 +88,33 @@ public sealed unsafe partial class OrtValue
     }
 
     // Asking for the most that the text could take, and then shrinking, is faster than counting.
-    // Inlining lets a loop prepare for its native calls once.
     [MethodImpl(MethodImplOptions.AggressiveInlining)]
     private static void Encode(nint value, int index, ReadOnlySpan<char> text, NativeError* error)
     {
-        int room = Ascii.IsValid(text) ? text.Length : SpanLength(3L * text.Length);
+        if (text.Length > ShortText.Longest)
+        {
+            EncodeLong(value, index, text, error);
+            return;
+        }
+        byte* bytes;
+        nuint room = (nuint)text.Length * ShortText.MostBytesInChar;
+        error->Check(Native.ResizeShortString(value, (nuint)index, room, &bytes, error));
+        nuint length = ShortText.Encode(text, bytes);
+        error->Check(Native.ResizeShortString(value, (nuint)index, length, &bytes, error));
+    }
+
+    // Apart, so that short text does not pay for the frame of an ordinary native call.
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    private static void EncodeLong(nint value, int index, ReadOnlySpan<char> text,
+                                   NativeError* error)
+    {
+        int room = Ascii.IsValid(text)
+            ? text.Length
+            : SpanLength((long)ShortText.MostBytesInChar * text.Length);
         Utf8.FromUtf16(text, Resize(value, index, room, error), out _, out int length);
         if (length < room) Resize(value, index, length, error);
     }
 
-    [MethodImpl(MethodImplOptions.AggressiveInlining)]
     private static Span<byte> Resize(nint value, int index, int length, NativeError* error)
     {
         byte* bytes;
@@ -106,6 +123,7 @@ public sealed unsafe partial class OrtValue
         return new Span<byte>(bytes, length);
     }
 
+    [MethodImpl(MethodImplOptions.AggressiveInlining)]
     private Lease LeaseString(int index)
     {
         HostData(TensorElementType.String);
