@@ -1,7 +1,13 @@
 # The sard command.
 
 file(GLOB command_sources CONFIGURE_DEPENDS *.c)
-add_executable(sard_command ${command_sources})
-target_compile_definitions(sard_command PRIVATE _GNU_SOURCE)
-target_link_libraries(sard_command PRIVATE sard_static Threads::Threads m)
+list(FILTER command_sources EXCLUDE REGEX "/main.c$")
+
+# Tests and fuzzers use its reader of tensors.
+add_library(sard_command_parts STATIC ${command_sources})
+target_compile_definitions(sard_command_parts PUBLIC _GNU_SOURCE)
+target_link_libraries(sard_command_parts PUBLIC sard_static Threads::Threads m)
+
+add_executable(sard_command main.c)
+target_link_libraries(sard_command PRIVATE sard_command_parts)
 set_target_properties(sard_command PROPERTIES OUTPUT_NAME sard)

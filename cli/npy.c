@@ -78,12 +78,13 @@ static Array parse_array(const char *path, SardString file) {
     Array array = {.path = path,
                    .data = (char *)file.bytes + start + length,
                    .data_size = file.length - start - length};
-    char *header = allocate(length + 1, 1);
-    memcpy(header, bytes + start, length);
+    // It ends with a line break, which can make way for a NUL.
+    char *header = array.data - length;
+    if (!length) fail("%s is damaged: its header is empty", path);
+    header[length - 1] = '\0';
     parse_type(&array, find_entry(&array, header, "descr"));
     parse_shape(&array, find_entry(&array, header, "shape"));
     array.is_column_major = *find_entry(&array, header, "fortran_order") == 'T';
-    free(header);
 
     size_t needed = array.item_size ? array.item_size : 1;
     for (int i = 0; i < array.shape.rank; i++)

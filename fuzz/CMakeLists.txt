@@ -1,17 +1,28 @@
 # libFuzzer targets. They link only with SARD_FUZZ and clang, but the tests' build compiles them too.
 
+function(add_fuzz_target name)
+  if(SARD_FUZZ)
+    add_executable(fuzz_${name} ${name}.c ${ARGN})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.c ${ARGN})
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE sard_internal sard_static m)
+endfunction()
+
 add_library(fuzz_support OBJECT exercise.c mutate.c)
 target_link_libraries(fuzz_support PUBLIC sard_internal)
-
-foreach(target model engine)
-  if(SARD_FUZZ)
-    add_executable(fuzz_${target} ${target}.c)
-    target_link_options(fuzz_${target} PRIVATE -fsanitize=fuzzer -Wl,--wrap=pages_allocate)
-  else()
-    add_library(fuzz_${target} OBJECT ${target}.c)
-  endif()
-  target_link_libraries(fuzz_${target} PRIVATE fuzz_support sard_static m)
+target_link_options(fuzz_support INTERFACE LINKER:--wrap=pages_allocate)
+foreach(name model engine)
+  add_fuzz_target(${name})
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_support)
 endforeach()
+
+add_fuzz_target(graph grow.c)
+
+add_fuzz_target(npy)
+target_link_libraries(fuzz_npy PRIVATE sard_command_parts)
+target_link_options(fuzz_npy PRIVATE LINKER:--wrap=fail,--wrap=read_file,--wrap=tensor_new)
 
 # Clang takes many minutes to unroll these with its checks in them.
 foreach(kernels sard_avx512_vnni sard_avx512 sard_avx2 sard_portable)

@@ -1,5 +1,6 @@
-"""Writes the fuzz targets' first inputs, from the backend suite: python -m fuzz.seeds FOLDER."""
+"""Writes the fuzz targets' first inputs: python -m fuzz.seeds FOLDER."""
 
+import random
 import struct
 import sys
 import warnings
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.lib.format import write_array
 from onnx import numpy_helper
 from onnx.backend.test.case.test_case import TestCase
 from onnx.backend.test.loader import load_model_tests
@@ -76,9 +78,20 @@ def _engine_graph(model: bytes) -> bytes:
     return engine[48 : 48 + size]
 
 
+def _write_arrays(folder: Path) -> None:
+    for index, kind in enumerate(["<f4", ">i2", "?", ">c8", "<U3", ">U2", "S2", "V2"]):
+        array = np.zeros((2, 3, 2), kind) if kind == "V2" else np.arange(12).astype(kind)
+        with open(folder / str(index), "wb") as file:
+            version = (1 + index % 3, 0)
+            write_array(file, array.reshape(2, 3, 2).T if index % 2 else array, version)
+
+
 def main(folder: Path) -> None:
-    for target in ("model", "engine"):
+    for target in ("model", "engine", "npy", "graph"):
         (folder / target).mkdir(parents=True, exist_ok=True)
+    _write_arrays(folder / "npy")
+    for seed in range(200):
+        (folder / "graph" / str(seed)).write_bytes(random.Random(seed).randbytes(16 + seed // 2))
     for index, (name, (model, _)) in enumerate(distinct_models().items()):
         for output in model.graph.output:
             output.ClearField("type")  # So that a mutant may give another.
