@@ -19,7 +19,7 @@ FOREIGN_FILES = $(wildcard src/base/windows/*.c)
 .PHONY: build demo test test-c test-sanitized test-python test-models bench lint format clean \
 	test-gpu bench-gpu bench-gpu-training gpu-build \
 	test-fuzz fuzz test-install test-clients dotnet test-dotnet bench-dotnet operators \
-	bench-engines lint-format lint-python lint-c developer-build
+	test-races packages bench-engines lint-format lint-python lint-c developer-build
 
 build: ## The libraries and the sard command
 	@scripts/install-system compiler cmake
@@ -33,7 +33,7 @@ test: test-c test-sanitized test-python ## All tests that need no large model
 test-c: developer-build
 	$(CTEST) --test-dir $(BUILD)
 
-test-sanitized: ## The C tests under sanitizers; SANITIZE=thread for races
+test-sanitized: ## The C tests under sanitizers
 	@scripts/install-system compiler cmake ninja cmocka pcre2
 	@scripts/build $(BUILD)-sanitized -DSARD_TESTS=ON -DSARD_SANITIZE=$(SANITIZE)
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 $(CTEST) --test-dir $(BUILD)-sanitized
@@ -44,7 +44,17 @@ test-python: developer-build
 test-models: developer-build $(VENV)/.has-models ## Real models against ONNX Runtime (downloads)
 	$(PYTHON) -m pytest tests/models $(ARGS)
 
-test-install: developer-build ## Each way of installing, outside the checkout (downloads)
+test-races: developer-build $(VENV)/.has-zoo ## Many callers under the thread sanitizer (downloads)
+	@scripts/build $(BUILD)-races -DSARD_TESTS=ON -DSARD_SANITIZE=thread
+	$(CTEST) --test-dir $(BUILD)-races --tests-regex 'runtime|ort'
+	SARD_CALLERS=$(abspath $(BUILD))-races/tests/callers $(PYTHON) -m pytest tests/models/test_callers.py
+
+packages: build ## A .deb and an .rpm, in the build folder
+	@scripts/install-system packaging
+	cd $(BUILD) && cpack
+
+test-install: developer-build $(VENV)/.has-install ## Each way of installing (downloads)
+	@scripts/install-system packaging
 	$(PYTHON) -m pytest tests/install $(ARGS)
 
 test-clients: developer-build $(VENV)/.has-zoo ## ONNX Runtime's own clients on Sard (downloads)
@@ -53,12 +63,14 @@ test-clients: developer-build $(VENV)/.has-zoo ## ONNX Runtime's own clients on 
 test-fuzz: ## A short, seeded run of each fuzz target
 	@$(MAKE) --no-print-directory fuzz ARGS="-seed=1 -runs=3000"
 
-fuzz: developer-build ## Fuzz models and engines; ARGS are libFuzzer's
+FUZZ_TARGETS ?= model engine npy graph
+
+fuzz: developer-build ## Run each of FUZZ_TARGETS for 20 minutes; ARGS are libFuzzer's
 	@scripts/install-system fuzzer
 	CC=clang cmake -S . -B $(BUILD)-fuzz -G Ninja -DSARD_FUZZ=ON -DSARD_SANITIZE=address,undefined
-	cmake --build $(BUILD)-fuzz --target fuzz_model fuzz_engine
+	cmake --build $(BUILD)-fuzz --target $(addprefix fuzz_,$(FUZZ_TARGETS))
 	rm -rf $(BUILD)-fuzz/corpus && $(PYTHON) -m fuzz.seeds $(BUILD)-fuzz/corpus
-	cd $(BUILD)-fuzz && for target in model engine; do \
+	cd $(BUILD)-fuzz && for target in $(FUZZ_TARGETS); do \
 		./fuzz_$$target -max_total_time=1200 -timeout=120 $(ARGS) corpus/$$target || exit; done
 
 dotnet: build ## The NuGet package, in build/dotnet
@@ -105,8 +117,9 @@ gpu-build:
 	@scripts/install-system compiler cmake
 	@scripts/build $(BUILD) -DSARD_PYTHON=ON -DPython_EXECUTABLE=$(GPU_EXECUTABLE)
 
-bench-engines: developer-build $(VENV)/.has-bench ## The start from a saved engine, beside ORT's
+bench-engines: developer-build $(VENV)/.has-bench ## Saved engines and serving, beside ORT
 	$(PYTHON) -m bench.engines $(ARGS)
+	$(PYTHON) -m bench.serving
 
 lint: lint-format lint-python lint-c ## Check format, lint and types
 
@@ -130,7 +143,7 @@ operators: developer-build ## Write docs/operators.md from the operator table
 	$(BIN)/python scripts/document_operators.py $(BUILD)/list_operators > docs/operators.md
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-fuzz
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-races $(BUILD)-fuzz
 
 developer-build: $(VENV)/.has-test
 	@scripts/install-system compiler cmake ninja cmocka pcre2

@@ -72,7 +72,7 @@ def check(job: Job) -> None:
 
 def time_runs(seconds: float, job: Job) -> Figures:
     path, feeds, load = fetch(job.model).path, job.feeds(), RUNTIMES[job.runtime]()
-    bytes_before = _memory("VmRSS")
+    bytes_before = memory("VmRSS")
     started = perf_counter()
     run = partial(load(path, job.threads), feeds)
     run()
@@ -81,7 +81,7 @@ def time_runs(seconds: float, job: Job) -> Figures:
     warm_up = _samples(run, 1, seconds / 5, 2)
     group = max(1, round(SHORTEST_SAMPLE_SECONDS / min(warm_up)))
     samples = sorted(_samples(run, group, seconds, FEWEST_SAMPLES))
-    return Figures(samples[len(samples) // 4], start_seconds, _memory("VmHWM") - bytes_before)
+    return Figures(samples[len(samples) // 4], start_seconds, memory("VmHWM") - bytes_before)
 
 
 def unseen_length_cost(job: Job) -> float:
@@ -111,6 +111,6 @@ def _samples(run: Callable[[], object], group: int, seconds: float, fewest: int)
     return samples
 
 
-def _memory(field: str) -> int:
+def memory(field: str) -> int:
     kilobytes = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
     return int(kilobytes[0]) * 1024

@@ -1,4 +1,4 @@
-# The library: `sard` is the shared one and `sard_static` the static one.
+# The library: `sard` is the shared one, and `sard_static` the static one that this tree links with.
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
      ir/*.c ops/*.c onnx/*.c opt/*.c plan/*.c cpu/*.c cuda/*.c runtime/*.c)
@@ -61,9 +61,23 @@ add_instruction_set(portable)
 add_library(sard SHARED ${objects})
 add_library(sard_static STATIC ${objects})
 set_target_properties(sard PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-foreach(library sard sard_static)
-  set_target_properties(${library} PROPERTIES OUTPUT_NAME sard
-                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+
+# The static library for users is one object, in which all but the public functions are local. So
+# its names cannot clash with a program's.
+set(public_archive sard_static)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  set(public_archive sard_sealed)
+  add_custom_command(OUTPUT sard.o DEPENDS sard_static
+                     COMMAND ${CMAKE_LINKER} -r --whole-archive $<TARGET_FILE:sard_static> -o sard.o
+                     COMMAND ${CMAKE_OBJCOPY} --localize-hidden sard.o)
+  add_library(sard_sealed STATIC sard.o)
+  set_target_properties(sard_sealed PROPERTIES LINKER_LANGUAGE C)
+endif()
+set(public_archive ${public_archive} PARENT_SCOPE)
+set_target_properties(${public_archive} PROPERTIES OUTPUT_NAME sard)
+
+foreach(library sard sard_static ${public_archive})
+  set_target_properties(${library} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                         ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${library} PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})

@@ -36,3 +36,10 @@ endforeach()
 # Not a test: it shows the operator table to the Python tests and to `make operators`.
 add_executable(list_operators ${PROJECT_SOURCE_DIR}/scripts/list_operators.c)
 target_link_libraries(list_operators PRIVATE sard_internal sard_static)
+
+# Run by tests/models/test_callers.py.
+if(TARGET sard_command_parts)
+  add_executable(callers models/callers.c)
+  target_link_libraries(callers PRIVATE sard_command_parts)
+  set_target_properties(callers PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endif()
