@@ -1,4 +1,4 @@
-// CacheAppend, which reads its operands where they lie and shares the heads among the threads.
+// CacheAppend, which reads its operands where they lie and shares the rows among the threads.
 #include "cpu/backend.h"
 #include "ops/attention.h"
 
@@ -8,41 +8,58 @@ typedef struct {
     Tensor inputs[CACHE_STARTS + 1], present;
 } Append;
 
-// Copies the first rows of one head, whose rows are dense, and returns the end of the copy.
-static char *copy_rows(const Tensor *source, int64_t sequence, int64_t head, int64_t count,
-                       char *target) {
-    if (count == 0) return target;
-    int64_t size = (int64_t)element_size(source->type), row_size = source->dims[3] * size;
-    const char *from = (const char *)source->data +
-                       (sequence * source->strides[0] + head * source->strides[1]) * size;
-    int64_t together = source->strides[2] == source->dims[3] ? count : 1;
-    // A past that is the present's own memory is in place already.
-    for (int64_t row = 0; from != target && row < count; row += together)
-        memcpy(target + row * row_size, from + row * source->strides[2] * size,
-               (size_t)(together * row_size));
-    return target + count * row_size;
+// Rows `first` to `end` - 1 of one head of the present.
+typedef struct {
+    int64_t sequence, head, first, end;
+    int64_t row_size;
+    char *target; // The head's start.
+} Stretch;
+
+// Copies those of a source's first `count` rows that fall in the stretch, if they start at `place`.
+static void copy_rows(const Stretch *stretch, const Tensor *source, int64_t place, int64_t count) {
+    int64_t first = maximum(stretch->first, place), end = minimum(stretch->end, place + count);
+    if (first >= end) return;
+    int64_t size = (int64_t)element_size(source->type);
+    const char *from =
+        (const char *)source->data +
+        (stretch->sequence * source->strides[0] + stretch->head * source->strides[1]) * size;
+    int64_t together = source->strides[2] == source->dims[3] ? end - first : 1;
+    for (int64_t row = first; row < end; row += together)
+        memcpy(stretch->target + row * stretch->row_size,
+               from + (row - place) * source->strides[2] * size,
+               (size_t)(together * stretch->row_size));
 }
 
-static void append_heads(const void *arguments, Share share) {
-    const Append *step = arguments;
+static void append_stretch(const Append *step, const Stretch *stretch) {
     const Tensor *past = &step->inputs[CACHE_PAST], *rows = &step->inputs[CACHE_ROWS];
-    int64_t heads = step->present.dims[1];
-    int64_t head_size = count_from(&step->present, 2) * (int64_t)element_size(rows->type);
-    for (int64_t i = share.first; i < share.end; i++) {
-        char *start = (char *)step->present.data + i * head_size;
-        int64_t kept = ((const int64_t *)step->inputs[CACHE_STARTS].data)[i / heads];
-        char *end = copy_rows(past, i / heads, i % heads, kept, start);
-        end = copy_rows(rows, i / heads, i % heads, rows->dims[2], end);
-        if (past->data != step->present.data) memset(end, 0, (size_t)(start + head_size - end));
-    }
+    int64_t kept = ((const int64_t *)step->inputs[CACHE_STARTS].data)[stretch->sequence];
+    copy_rows(stretch, rows, kept, rows->dims[2]);
+    // A past that is the present's own memory is in place already.
+    if (past->data == step->present.data) return;
+    copy_rows(stretch, past, 0, kept);
+    int64_t unused = clamp(kept + rows->dims[2], stretch->first, stretch->end);
+    memset(stretch->target + unused * stretch->row_size, 0,
+           (size_t)((stretch->end - unused) * stretch->row_size));
+}
+
+static void append_share(const void *arguments, Share share) {
+    const Append *step = arguments;
+    const Tensor *present = &step->present;
+    int64_t heads = present->dims[1], length = present->dims[2];
+    int64_t row_size = present->dims[3] * (int64_t)element_size(present->type);
+    for (int64_t i = share.first / length; i * length < share.end; i++)
+        append_stretch(step, &(Stretch){i / heads, i % heads, maximum(share.first - i * length, 0),
+                                        minimum(share.end - i * length, length), row_size,
+                                        (char *)present->data + i * length * row_size});
 }
 
 static Status run(const void *arguments, const StepContext *context, Error *error) {
     const Append *step = arguments;
     TRY(cache_check_starts(step->inputs, &step->present, error));
     bool in_place = step->inputs[CACHE_PAST].data == step->present.data;
-    int64_t cost = count_from(in_place ? &step->inputs[CACHE_ROWS] : &step->present, 2);
-    cpu_parallel(context, count_before(&step->present, 2), cost / 4, append_heads, step);
+    int64_t moved = step->inputs[CACHE_ROWS].count + (in_place ? 0 : step->present.count);
+    int64_t rows = count_before(&step->present, 3);
+    cpu_parallel(context, rows, moved / rows / 2, append_share, step);
     return SARD_OK;
 }
 
