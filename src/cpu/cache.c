@@ -59,7 +59,7 @@ static Status run(const void *arguments, const StepContext *context, Error *erro
     bool in_place = step->inputs[CACHE_PAST].data == step->present.data;
     int64_t moved = step->inputs[CACHE_ROWS].count + (in_place ? 0 : step->present.count);
     int64_t rows = count_before(&step->present, 3);
-    cpu_parallel(context, rows, moved / rows / 2, append_share, step);
+    cpu_parallel(context, rows, moved / rows, append_share, step);
     return SARD_OK;
 }
 
