@@ -108,19 +108,28 @@ static void group_rows(const void *arguments, Share share) {
                                      &step->grouped, row);
 }
 
+static BlockColumns columns_at(const Product *step, int64_t row, int64_t column) {
+    int64_t columns = step->product->columns;
+    return (BlockColumns){panel_at(step, column, 0), step->bias ? step->bias + column : NULL,
+                          step->output + row * columns + column, columns,
+                          minimum(columns - column, PANEL)};
+}
+
+// The items are pairs of panels, one from each half.
 static void multiply_panels(const void *arguments, Share share) {
     const Product *step = arguments;
-    int64_t columns = step->product->columns;
+    int64_t panels = divide_up(step->product->columns, PANEL), half = divide_up(panels, 2);
     for (int64_t row = 0; row < step->grouped.rows; row += ROWS_AT_ONCE) {
         GroupedRows rows = step->grouped;
         rows.rows = minimum(rows.rows - row, ROWS_AT_ONCE);
         rows.values += row * rows.depth * (rows.are_bytes ? 1 : 4);
         rows.groups += row * (rows.depth / rows.group_size);
-        for (int64_t column = share.first * PANEL; column < share.end * PANEL; column += PANEL) {
-            BlockPanel panel = panel_at(step, column, 0);
-            step->kernels->blocks->multiply(&rows, &panel, step->bias ? step->bias + column : NULL,
-                                            step->output + row * columns + column, columns,
-                                            minimum(columns - column, PANEL));
+        for (int64_t panel = share.first; panel < share.end; panel++) {
+            BlockColumns pair[2];
+            int count = 0;
+            for (int64_t own = panel; own < panels; own += half)
+                pair[count++] = columns_at(step, row, own * PANEL);
+            step->kernels->blocks->multiply(&rows, pair, count);
         }
     }
 }
@@ -130,8 +139,8 @@ static Status run_undecoded(const void *arguments, const StepContext *context, E
     const Product *step = arguments;
     const GroupedRows *rows = &step->grouped;
     cpu_parallel(context, rows->rows, 4 * rows->depth, group_rows, step);
-    cpu_parallel(context, divide_up(step->product->columns, PANEL),
-                 rows->rows * rows->depth * PANEL / 4, multiply_panels, step);
+    cpu_parallel(context, divide_up(step->product->columns, 2 * PANEL),
+                 rows->rows * rows->depth * PANEL / 2, multiply_panels, step);
     return SARD_OK;
 }
 

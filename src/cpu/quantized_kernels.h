@@ -118,11 +118,19 @@ typedef struct {
     bool are_bytes;
 } GroupedRows;
 
+// One panel's columns of a product.
+typedef struct {
+    BlockPanel panel;
+    const float *bias; // Or NULL.
+    float *output;
+    int64_t output_stride, columns;
+} BlockColumns;
+
 typedef struct {
     void (*group)(const float *input, int64_t count, const GroupedRows *rows, int64_t row);
-    // One panel's columns of the product. The bias may be NULL.
-    void (*multiply)(const GroupedRows *rows, const BlockPanel *panel, const float *bias,
-                     float *output, int64_t output_stride, int64_t columns);
+    // Takes one or two. A single row does two at once, since a core reads memory faster from two
+    // places that lie far apart.
+    void (*multiply)(const GroupedRows *rows, const BlockColumns *parts, int count);
     // To a panel of floats.
     void (*decode)(const BlockPanel *panel, float *floats);
 } BlockKernels;

@@ -9,7 +9,7 @@
 enum { VECTORS = PANEL / LANES, HEIGHT = LANES == 16 ? 6 : LANES == 8 ? 3 : 1 };
 
 // Weights are read once and from main memory, which takes about this many bytes to answer.
-enum { FETCH_DISTANCE = 4096 };
+enum { FETCH_DISTANCE = 2048 };
 
 // ---- Activations ----
 
@@ -123,52 +123,70 @@ INLINE void dot_group_floats(const uint32_t *words, const float *left, int64_t s
 
 typedef struct {
     const GroupedRows *left;
-    const BlockPanel *panel;
-    const float *bias;
-    float *output;
-    int64_t output_stride, columns, row;
+    const BlockColumns *parts;
+    int64_t row;
 } Tile;
 
-INLINE void multiply_tile(const Tile *tile, int rows, int bits, int size, bool are_bytes) {
-    const BlockPanel panel = *tile->panel;
-    const int64_t depth = tile->left->depth, group_count = depth / size;
-    const int groups_in_block_log = __builtin_ctzll((uint64_t)panel.block_size / (unsigned)size);
-    const ActivationGroup *groups = tile->left->groups + tile->row * group_count;
-    const char *values = tile->left->values + tile->row * depth * (are_bytes ? 1 : 4);
-    Vector totals[HEIGHT][VECTORS], dots[HEIGHT][VECTORS];
-    FOR_EACH_IN_TILE (rows, VECTORS) totals[r][v] = vector_zero();
-    for (int64_t i = 0; i < group_count; i++) {
-        int64_t at = (i >> groups_in_block_log) * PANEL;
-        const uint32_t *words = panel.words + i * (size * bits / 32 * PANEL);
-        __builtin_prefetch((const char *)(panel.scales + at) + FETCH_DISTANCE / 4);
-        if (are_bytes) dot_group_bytes(words, values + i * size, depth, size, rows, bits, dots);
-        else
-            dot_group_floats(words, (const float *)values + i * size, depth, size, rows, bits,
-                             dots);
-        Vector zeros[VECTORS];
-        UNROLLED
-        for (int v = 0; v < VECTORS; v++) zeros[v] = zeros_at(&panel, at + v * LANES, bits);
-        FOR_EACH_IN_TILE (rows, VECTORS) {
-            const ActivationGroup *group = &groups[r * group_count + i];
-            Vector centred = zeros[v] * group->negated_sum;
-            centred = are_bytes ? vector_fma(dots[r][v], vector_broadcast(group->scale), centred)
-                                : dots[r][v] + centred;
-            totals[r][v] =
-                vector_fma(centred, vector_load(panel.scales + at + v * LANES), totals[r][v]);
-        }
-    }
+// The activations of a tile's first row, from one group on.
+typedef struct {
+    const char *values;
+    const ActivationGroup *groups;
+    int64_t depth;
+} Left;
+
+INLINE void add_group(Left left, const BlockPanel *panel, int64_t group, int64_t block, int rows,
+                      int bits, int size, bool are_bytes, Vector totals[HEIGHT][VECTORS]) {
+    const uint32_t *words = panel->words + group * (size * bits / 32 * PANEL);
+    const float *scales = panel->scales + block * PANEL;
+    __builtin_prefetch((const char *)scales + FETCH_DISTANCE / 4);
+    Vector dots[HEIGHT][VECTORS], zeros[VECTORS];
+    if (are_bytes) dot_group_bytes(words, left.values, left.depth, size, rows, bits, dots);
+    else dot_group_floats(words, (const float *)left.values, left.depth, size, rows, bits, dots);
+    UNROLLED
+    for (int v = 0; v < VECTORS; v++) zeros[v] = zeros_at(panel, block * PANEL + v * LANES, bits);
     FOR_EACH_IN_TILE (rows, VECTORS) {
-        int64_t lanes = minimum(tile->columns - v * LANES, LANES);
-        if (lanes <= 0) continue;
-        if (tile->bias) totals[r][v] += vector_load_tail(tile->bias + v * LANES, lanes);
-        vector_store_tail(tile->output + (tile->row + r) * tile->output_stride + v * LANES,
-                          totals[r][v], lanes);
+        const ActivationGroup *own = &left.groups[r * (left.depth / size)];
+        Vector centred = zeros[v] * own->negated_sum;
+        centred = are_bytes ? vector_fma(dots[r][v], vector_broadcast(own->scale), centred)
+                            : dots[r][v] + centred;
+        totals[r][v] = vector_fma(centred, vector_load(scales + v * LANES), totals[r][v]);
     }
+}
+
+INLINE void store_totals(const BlockColumns *part, int64_t row, int rows,
+                         Vector totals[HEIGHT][VECTORS]) {
+    FOR_EACH_IN_TILE (rows, VECTORS) {
+        int64_t lanes = minimum(part->columns - v * LANES, LANES);
+        if (lanes <= 0) continue;
+        if (part->bias) totals[r][v] += vector_load_tail(part->bias + v * LANES, lanes);
+        vector_store_tail(part->output + (row + r) * part->output_stride + v * LANES, totals[r][v],
+                          lanes);
+    }
+}
+
+INLINE void multiply_tile(const Tile *tile, int rows, int parts, int bits, int size,
+                          bool are_bytes) {
+    const BlockPanel panels[2] = {tile->parts[0].panel, tile->parts[parts - 1].panel};
+    const int64_t depth = tile->left->depth, width = are_bytes ? 1 : sizeof(float);
+    const int groups_in_block_log =
+        __builtin_ctzll((uint64_t)panels[0].block_size / (unsigned)size);
+    Left left = {tile->left->values + tile->row * depth * width,
+                 tile->left->groups + tile->row * (depth / size), depth};
+    Vector totals[2][HEIGHT][VECTORS];
+    FOR_EACH_IN_TILE (rows, VECTORS) totals[0][r][v] = totals[1][r][v] = vector_zero();
+    for (int64_t i = 0; i < depth / size; i++, left.values += size * width, left.groups++) {
+        UNROLLED
+        for (int p = 0; p < parts; p++)
+            add_group(left, &panels[p], i, i >> groups_in_block_log, rows, bits, size, are_bytes,
+                      totals[p]);
+    }
+    UNROLLED for (int p = 0; p < parts; p++)
+        store_totals(&tile->parts[p], tile->row, rows, totals[p]);
 }
 
 INLINE void multiply_while_fitting(Tile *tile, int rows, int bits, int size, bool are_bytes) {
     for (; tile->row + rows <= tile->left->rows; tile->row += rows)
-        multiply_tile(tile, rows, bits, size, are_bytes);
+        multiply_tile(tile, rows, 1, bits, size, are_bytes);
 }
 
 // The rare cases get fewer heights of tile, to keep the code small.
@@ -184,20 +202,31 @@ INLINE void multiply_rows(Tile *tile, int bits, bool are_bytes) {
     multiply_while_fitting(tile, 1, bits, MAX_GROUP, are_bytes);
 }
 
-#define DEFINE_PRODUCT(bits)                                                       \
-    static void floats_by_##bits(Tile *tile) { multiply_rows(tile, bits, false); } \
-    static void bytes_by_##bits(Tile *tile) { multiply_rows(tile, bits, true); }
+INLINE void multiply_parts(const GroupedRows *left, const BlockColumns *parts, int count, int bits,
+                           bool are_bytes) {
+    if (left->rows == 1 && count == 2 && left->group_size == MAX_GROUP && are_bytes && bits > 2) {
+        multiply_tile(&(Tile){left, parts, 0}, 1, 2, bits, MAX_GROUP, are_bytes);
+        return;
+    }
+    for (int i = 0; i < count; i++) multiply_rows(&(Tile){left, parts + i, 0}, bits, are_bytes);
+}
 
-DEFINE_PRODUCT(2)
-DEFINE_PRODUCT(4)
-DEFINE_PRODUCT(8)
+#define DEFINE_PRODUCT(name, bits, are_bytes)                                         \
+    static void name(const GroupedRows *left, const BlockColumns *parts, int count) { \
+        multiply_parts(left, parts, count, bits, are_bytes);                          \
+    }
 
-static void multiply(const GroupedRows *rows, const BlockPanel *panel, const float *bias,
-                     float *output, int64_t output_stride, int64_t columns) {
-    static void (*const products[][2])(Tile *) = {
+DEFINE_PRODUCT(floats_by_2, 2, false)
+DEFINE_PRODUCT(floats_by_4, 4, false)
+DEFINE_PRODUCT(floats_by_8, 8, false)
+DEFINE_PRODUCT(bytes_by_2, 2, true)
+DEFINE_PRODUCT(bytes_by_4, 4, true)
+DEFINE_PRODUCT(bytes_by_8, 8, true)
+
+static void multiply(const GroupedRows *rows, const BlockColumns *parts, int count) {
+    static void (*const products[][2])(const GroupedRows *, const BlockColumns *, int) = {
         {floats_by_2, bytes_by_2}, {floats_by_4, bytes_by_4}, {floats_by_8, bytes_by_8}};
-    products[panel->bits / 4][rows->are_bytes](
-        &(Tile){rows, panel, bias, output, output_stride, columns, 0});
+    products[rows->bits / 4][rows->are_bytes](rows, parts, count);
 }
 
 static void decode(const BlockPanel *panel, float *floats) {
