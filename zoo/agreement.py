@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from zoo.cache import Cases, Feeds, fetch
@@ -30,8 +31,8 @@ def check_answers(name: str, cases: Cases, run: Run) -> None:
         _check_quantised(name, original, cases, run)
         return
     for case, feeds in cases.items():
-        expected = reference_answers(name, feeds)
-        check_outputs(run(feeds), expected, f"case '{case}'", MODELS[name].tolerance)
+        check = _check_sound if MODELS[name].by_spectrogram else check_outputs
+        check(run(feeds), reference_answers(name, feeds), f"case '{case}'", MODELS[name].tolerance)
 
 
 def check_outputs(
@@ -67,6 +68,17 @@ def _reference_session(path: Path) -> Any:
     import onnxruntime  # Late, so that a process that times another runtime never loads it.
 
     return onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+
+
+def _check_sound(
+    found: Sequence[Any], expected: Sequence[Any], place: str, tolerance: float
+) -> None:
+    for output, *waveforms in _pairs(found, expected, place):
+        frames = sliding_window_view(np.stack(waveforms), 1024, -1)[..., ::256, :]
+        ours, theirs = np.abs(np.fft.rfft(frames * np.hanning(1024)))
+        error = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+        if not error <= tolerance:
+            raise Disagreement(f"{output}: its spectrogram is off by {error:.1%}")
 
 
 def _check_quantised(name: str, original: str, cases: Cases, run: Run) -> None:

@@ -15,6 +15,8 @@ class Model:
     # For a quantised model: the fp32 model with the same inputs that it approximates.
     approximates: str | None = None
     tolerance: float = TOLERANCE
+    # For a waveform whose phase follows from rounding errors: only its spectrogram is compared.
+    by_spectrogram: bool = False
 
 
 def _from_both_exporters(name: str, recipe: str, *arguments: str) -> dict[str, Model]:
@@ -74,6 +76,7 @@ MODELS: dict[str, Model] = {
     "t5-decoder": Model("seq2seq.decoder", ("google-t5/t5-small", "t5-encoder")),
     # ONNX Runtime's own waveform moves by 2e-4 when its optimiser is switched off.
     "piper": Model("speech.piper", tolerance=1e-3),
+    "kokoro": Model("speech.kokoro", tolerance=0.15, by_spectrogram=True),
     "silero-vad": Model("speech.silero_vad"),
     "detr": Model("vision.detr"),
     "faster-rcnn": Model("vision.faster_rcnn"),

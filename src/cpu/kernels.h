@@ -5,6 +5,7 @@
 #include "cpu/quantized_kernels.h"
 #include "cpu/tree_kernels.h"
 #include "ops/elementwise.h"
+#include "ops/fourier.h"
 #include "ops/reduce.h"
 #include "ops/window.h"
 
@@ -207,6 +208,20 @@ typedef struct {
     void (*rows)(const Blend *blend);
 } BlendKernels;
 
+// ---- Fourier transforms ----
+
+enum { FOURIER_LINES = 16 };
+
+// One position of so many lines.
+typedef struct {
+    float real[FOURIER_LINES], imaginary[FOURIER_LINES];
+} FourierLanes;
+
+typedef struct {
+    // As fourier_transform, for each line.
+    void (*transform)(const Fourier *fourier, FourierLanes *numbers);
+} FourierKernels;
+
 // ---- All of them ----
 
 typedef struct {
@@ -218,6 +233,7 @@ typedef struct {
     const SlidingKernels *sliding;
     const WinogradKernels *winograd;
     const BlendKernels *blend;
+    const FourierKernels *fourier;
     const TreeKernels *trees;
     const QuantizeKernels *quantize;
     const ByteKernels *bytes;

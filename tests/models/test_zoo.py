@@ -3,7 +3,10 @@
 from functools import partial
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
+from support.graphs import declare
 
 import sard
 from zoo import MODELS, fetch
@@ -41,3 +44,24 @@ def test_the_detector_finds_many_boxes_and_their_number_depends_on_the_picture()
     counts = [len(session.run(["boxes"], feeds)[0]) for feeds in model.cases().values()]
     assert min(counts) >= 10
     assert len(set(counts)) > 1
+
+
+def test_kokoro_agrees_closely_on_both_sides_of_its_noisy_phases():
+    stored = fetch("kokoro")
+    model = onnx.load(stored.path)
+    nodes = {
+        node.name.removeprefix("/decoder/decoder/generator/"): node for node in model.graph.node
+    }
+    angles, spectrum = nodes["m_source/l_sin_gen/Sin"].input[0], nodes["Concat_3"].output[0]
+    for name in (angles, spectrum):
+        model.graph.output.add(name=name)
+    *expected, given = onnxruntime.InferenceSession(model.SerializeToString()).run(
+        None, stored.feeds()
+    )
+
+    nodes["Concat_3"].output[0] = "unused"
+    model.graph.input.append(declare(spectrum, given))
+    found = sard.InferenceSession(model.SerializeToString()).run(
+        None, stored.feeds() | {spectrum: given}
+    )
+    check_outputs(found[:2], expected, "with ONNX Runtime's spectrum")

@@ -18,16 +18,16 @@ EXCEPTIONS = {
     r"test_training_dropout(_default)?(_mask)?_cpu": "it expects the numbers that numpy draws",
 }
 
-# In these the expected value is at fault. See docs/edge-cases.md.
+# The same test in onnx 1.21 to 1.23 expects the opposite, as do PyTorch and ONNX Runtime.
 EXCEPTIONS |= {
-    r"test_dft_inverse(_opset19)?_cpu": "it expects numpy's rounding error where the answer is 0",
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
-        "it counts positions beyond the padding, unlike PyTorch, ONNX Runtime and onnx 1.21"
+        "it counts positions beyond the padding: see docs/edge-cases.md"
     ),
 }
 
 # These expect other rounding than their nodes give one by one, so only the default path passes.
-FUSED_ONLY = {
+DEFAULT_PATH_ONLY = {
+    r"test_dft_inverse(_opset19)?_cpu": "it expects the rounding error of a transform in floats",
     r"test_logsoftmax_small_log_prob.*_expanded(_ver18)?_cpu": "log(1 + tiny) is 0 until fused",
     r"test_attention_4d_causal_fp16_expanded": "float16 between the nodes costs two last places",
 }
@@ -92,6 +92,6 @@ def test_default_path_passes(case):
     case(None)
 
 
-@pytest.mark.parametrize("case", list(cases(UNOPTIMISED, EXCEPTIONS | FUSED_ONLY)))
+@pytest.mark.parametrize("case", list(cases(UNOPTIMISED, EXCEPTIONS | DEFAULT_PATH_ONLY)))
 def test_reference_kernels_pass(case):
     case(None)

@@ -2,6 +2,9 @@
 
 import json
 import shutil
+import subprocess
+import tarfile
+import tempfile
 from importlib import metadata
 from pathlib import Path
 
@@ -11,7 +14,7 @@ from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from scipy.signal import resample_poly
 
-from zoo.cache import DEFAULT_CASE, Cases, Feeds, fetch
+from zoo.cache import DEFAULT_CASE, REPOSITORY, Cases, Feeds, fetch
 
 # "The harbour was quiet at dawn." and "Is it going to rain tomorrow?"
 _PHONEMES = {
@@ -34,6 +37,33 @@ def piper(target: Path) -> Cases:
             "input": np.array([tokens]),
             "input_lengths": np.array([len(tokens)]),
             "scales": np.array([0, 1, 0], np.float32),  # No noise, so that runs repeat.
+        }
+
+    return {case: feeds(phonemes) for case, phonemes in _PHONEMES.items()}
+
+
+def _kokoro_voice() -> NDArray[np.float32]:
+    """A style for each length of sentence, from the publisher's JavaScript package."""
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([REPOSITORY / "scripts/install-system", "npm"], check=True)
+        subprocess.run(["npm", "pack", "--silent", "kokoro-js@1.2.1"], cwd=folder, check=True)
+        with tarfile.open(next(Path(folder).glob("*.tgz"))) as package:
+            voice = package.extractfile("package/voices/af_heart.bin")
+            assert voice
+            return np.frombuffer(voice.read(), np.float32).reshape(-1, 1, 256)
+
+
+def kokoro(target: Path) -> Cases:
+    repository = "onnx-community/Kokoro-82M-v1.0-ONNX"
+    shutil.copyfile(hf_hub_download(repository, "onnx/model.onnx"), target)
+    tokenizer = Path(hf_hub_download(repository, "tokenizer.json")).read_text(encoding="utf-8")
+    numbers, styles = json.loads(tokenizer)["model"]["vocab"], _kokoro_voice()
+
+    def feeds(phonemes: str) -> Feeds:
+        return {
+            "input_ids": np.array([[numbers[symbol] for symbol in f"${phonemes}$"]]),
+            "style": styles[len(phonemes)],
+            "speed": np.ones(1, np.float32),
         }
 
     return {case: feeds(phonemes) for case, phonemes in _PHONEMES.items()}

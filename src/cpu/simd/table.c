@@ -12,6 +12,7 @@ const Kernels FOR_THIS_VARIANT(kernels) = {
     .sliding = &FOR_THIS_SET(sliding),
     .blend = &FOR_THIS_SET(blend),
     .winograd = &FOR_THIS_SET(winograd),
+    .fourier = &FOR_THIS_SET(fourier),
     .trees = &FOR_THIS_SET(trees),
     .quantize = &FOR_THIS_SET(quantize),
     .bytes = &FOR_THIS_VARIANT(bytes),

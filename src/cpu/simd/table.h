@@ -14,6 +14,7 @@ extern const RowKernels FOR_THIS_SET(rows);
 extern const SlidingKernels FOR_THIS_SET(sliding);
 extern const BlendKernels FOR_THIS_SET(blend);
 extern const WinogradKernels FOR_THIS_SET(winograd);
+extern const FourierKernels FOR_THIS_SET(fourier);
 extern const TreeKernels FOR_THIS_SET(trees);
 extern const QuantizeKernels FOR_THIS_SET(quantize);
 extern const ByteKernels FOR_THIS_VARIANT(bytes);

@@ -4,16 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-enum { LARGEST_RADIX = 31 };
-
-struct Fourier {
-    int64_t length;
-    int64_t padded;  // The length that Stockham's passes work on.
-    Complex *roots;  // exp(-2 pi i k / padded)
-    Complex *chirp;  // exp(-pi i k^2 / length), or NULL if the length needs no padding.
-    Complex *filter; // The transform of the chirp's conjugate, divided by the padded length.
-};
-
 static Complex plus(Complex a, Complex b) {
     return (Complex){a.real + b.real, a.imaginary + b.imaginary};
 }
@@ -34,8 +24,7 @@ static Complex root_of_unity(int64_t k, int64_t n) {
     return (Complex){cos(angle), sin(angle)};
 }
 
-// The radix of the next pass, or zero if no small one divides the length.
-static int64_t next_radix(int64_t length) {
+int64_t fourier_radix(int64_t length) {
     if (length % 4 == 0) return 4;
     for (int64_t radix = 2; radix <= LARGEST_RADIX; radix++)
         if (length % radix == 0) return radix;
@@ -44,7 +33,7 @@ static int64_t next_radix(int64_t length) {
 
 static int64_t padded_length(int64_t length) {
     int64_t rest = length, padded = 1;
-    while (rest > 1 && next_radix(rest)) rest /= next_radix(rest);
+    while (rest > 1 && fourier_radix(rest)) rest /= fourier_radix(rest);
     if (rest == 1) return length;
     while (padded < 2 * length - 1) padded *= 2;
     return padded;
@@ -76,7 +65,7 @@ static void stockham(const Fourier *fourier, Complex *numbers) {
     int64_t length = fourier->padded;
     Complex *from = numbers, *to = numbers + length, mixed[LARGEST_RADIX];
     for (int64_t stride = 1; stride < length;) {
-        int64_t radix = next_radix(length / stride), gap = length / radix;
+        int64_t radix = fourier_radix(length / stride), gap = length / radix;
         for (int64_t start = 0; start < gap; start += stride)
             for (int64_t i = 0; i < stride; i++) {
                 butterfly(from + start + i, radix, gap, fourier->roots, mixed);
@@ -106,6 +95,7 @@ const Fourier *fourier_create(Arena *arena, int64_t length) {
             times(conjugate(fourier->chirp[k]), (Complex){1 / (double)padded, 0});
     }
     stockham(fourier, fourier->filter);
+    for (int64_t k = 0; k < padded; k++) fourier->filter[k] = conjugate(fourier->filter[k]);
     return fourier;
 }
 
@@ -119,7 +109,7 @@ void fourier_transform(const Fourier *fourier, Complex *numbers) {
         numbers[k] = k < fourier->length ? times(numbers[k], fourier->chirp[k]) : (Complex){0, 0};
     stockham(fourier, numbers);
     for (int64_t k = 0; k < fourier->padded; k++)
-        numbers[k] = conjugate(times(numbers[k], fourier->filter[k]));
+        numbers[k] = times(conjugate(numbers[k]), fourier->filter[k]);
     stockham(fourier, numbers);
     for (int64_t k = 0; k < fourier->length; k++)
         numbers[k] = times(conjugate(numbers[k]), fourier->chirp[k]);

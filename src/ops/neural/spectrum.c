@@ -3,6 +3,8 @@
 #include "ops/neural/arithmetic.h"
 #include "ops/neural/compose.h"
 
+#include <math.h>
+
 typedef struct {
     bool inverse, onesided;
     int64_t axis; // Where no input gives it.
@@ -40,7 +42,7 @@ static Status dft_shape(const ShapeCall *call, Error *error) {
     TRY(expect_rank(input, "the input", 2, MAX_RANK, error));
     TRY(expect_parts(input, "the input", from_real, error));
     Dim given_axis = dim_integer(transform->axis);
-    TRY(read_single(&call->inputs[2], "axis", INT64_MIN, &given_axis, error));
+    TRY(read_single(&call->inputs[DFT_AXIS], "axis", INT64_MIN, &given_axis, error));
     if (!dim_is_integer(given_axis)) {
         shape_set_unknown_dims(output, input->rank);
         return SARD_OK;
@@ -52,7 +54,7 @@ static Status dft_shape(const ShapeCall *call, Error *error) {
             given_axis.number);
     Dim length = input->dims[axis];
     if (to_real) length = dim_multiply(dim_add(length, dim_integer(-1)), dim_integer(2));
-    TRY(read_single(&call->inputs[1], "dft_length", 1, &length, error));
+    TRY(read_single(&call->inputs[DFT_LENGTH], "dft_length", 1, &length, error));
     REQUIRE(!dim_at_most(length, dim_integer(0)), error,
             "the input has shape %s, which is too short along axis %d for a transform",
             shape_text(input).text, axis);
@@ -62,22 +64,34 @@ static Status dft_shape(const ShapeCall *call, Error *error) {
     return SARD_OK;
 }
 
-// An inverse is the conjugate of the transform of the conjugate, over the length.
+Spectrum dft_resolve(const Node *node, const Tensor *inputs, const Tensor *output) {
+    const Transform *transform = node->attributes;
+    const Tensor *input = &inputs[DFT_INPUT];
+    int last = input->rank - 1;
+    int axis = axis_wrap(first_integer(&inputs[DFT_AXIS], transform->axis), input->rank);
+    const Tensor *whole = output->dims[last] == 1 ? output : input;
+    return (Spectrum){.outer = count_before(output, axis),
+                      .inner = count_between(output, axis + 1, last),
+                      .given = input->dims[axis],
+                      .kept = output->dims[axis],
+                      .length = first_integer(&inputs[DFT_LENGTH], whole->dims[axis]),
+                      .input_parts = input->dims[last],
+                      .output_parts = output->dims[last],
+                      .inverse = transform->inverse};
+}
+
 static Status dft_reference(const RunCall *call, Error *error) {
     (void)error;
-    const Transform *transform = call->attributes;
-    const Tensor *input = &call->inputs[0], *output = &call->outputs[0];
-    int axis = axis_wrap(first_integer(&call->inputs[2], transform->axis), input->rank);
-    bool to_real = transform->inverse && transform->onesided;
-    int64_t given = input->dims[axis], kept = output->dims[axis];
-    int64_t length = first_integer(&call->inputs[1], to_real ? kept : given);
-    int64_t inner = count_between(output, axis + 1, output->rank - 1);
-    double sign = transform->inverse ? -1 : 1, scale = transform->inverse ? 1 / (double)length : 1;
+    const Tensor *input = &call->inputs[DFT_INPUT], *output = &call->outputs[0];
+    Spectrum spectrum = dft_resolve(call->node, call->inputs, output);
+    int64_t given = spectrum.given, kept = spectrum.kept, inner = spectrum.inner;
+    int64_t length = spectrum.length;
+    double sign = spectrum.inverse ? -1 : 1, scale = spectrum.inverse ? 1 / (double)length : 1;
     const Fourier *fourier = fourier_create(call->scratch, length);
     Complex *line = ARENA_ARRAY(call->scratch, Complex, (size_t)fourier_room(length));
-    for (int64_t i = 0; i < count_before(output, axis) * inner; i++) {
+    for (int64_t i = 0; i < spectrum.outer * inner; i++) {
         for (int64_t k = 0; k < length; k++) {
-            int64_t source = to_real ? minimum(k, length - k) : k;
+            int64_t source = dft_source(&spectrum, k);
             line[k] = source < given
                           ? complex_at(input, (i / inner * given + source) * inner + i % inner)
                           : (Complex){0, 0};
@@ -87,7 +101,7 @@ static Status dft_reference(const RunCall *call, Error *error) {
         for (int64_t k = 0; k < kept; k++) {
             int64_t at = (i / inner * kept + k) * inner + i % inner;
             Complex number = {line[k].real * scale, line[k].imaginary * scale * sign};
-            if (to_real) ((double *)output->data)[at] = number.real;
+            if (spectrum.output_parts == 1) ((double *)output->data)[at] = number.real;
             else ((Complex *)output->data)[at] = number;
         }
     }
@@ -129,6 +143,16 @@ int64_t stft_frame_length(const Tensor *inputs) {
     return first_integer(&inputs[STFT_LENGTH], inputs[STFT_SIGNAL].dims[1]);
 }
 
+// The first and middle bins are real. Where one is negative, PyTorch gives it the phase pi, but its
+// export of atan2 gives -pi unless the imaginary part is above zero. Such models (Kokoro is one)
+// sound right on ONNX Runtime through its rounding error, which it has at every length but a power
+// of two. So at those lengths these bins get an imaginary part of that size.
+void stft_settle_phases(Complex *bins, int64_t length) {
+    if ((length & (length - 1)) == 0) return;
+    for (int64_t k = 0; k < length; k += length % 2 ? length : length / 2)
+        bins[k].imaginary = bins[k].real < 0 ? fmin(-bins[k].real * 0x1p-22, 0x1p-24) : 0;
+}
+
 static Status stft_reference(const RunCall *call, Error *error) {
     (void)error;
     Tensor signal = call->inputs[STFT_SIGNAL];
@@ -146,6 +170,8 @@ static Status stft_reference(const RunCall *call, Error *error) {
             line[k] = (Complex){sample.real * weight, sample.imaginary * weight};
         }
         fourier_transform(fourier, line);
+        if (signal.dims[2] == 1 && call->node->outputs[0]->shape.type != SARD_FLOAT64)
+            stft_settle_phases(line, length);
         for (int64_t k = 0; k < output->dims[2]; k++)
             ((Complex *)output->data)[i * output->dims[2] + k] = line[k];
     }

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.graphs import check_op, f32, i64, noise, refuse_op, run_op
+from support.graphs import PATHS, build_op, check_op, f32, i64, noise, refuse_op, run, run_op
 from support.peers import agree, normal, pick, seeds, sizes
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -119,6 +119,17 @@ def test_stft_transforms_each_windowed_frame(random):
     spectrum = np.fft.fft(frames if window is None else frames * window)
     expected = f32(parts(spectrum[..., : length // 2 + 1] if onesided else spectrum))
     agree("STFT", [x, i64(step), window, i64(length)], peer=[expected], onesided=int(onesided))
+
+
+@pytest.mark.parametrize(("length", "is_above"), [(20, True), (16, False)])
+def test_the_side_of_a_negative_real_bin_suits_exported_atan2(length, is_above):
+    signal = f32(-np.resize([3, 1], length))[None]
+    model, feeds = build_op("STFT", [signal, i64(1), None, i64(length)])
+    for options in PATHS.values():
+        real, imaginary = run(model, feeds, **options)[0][0, 0, [0, -1]].T
+        assert real.tolist() == [-2 * length, -length]
+        assert (imaginary > 0).tolist() == [is_above] * 2
+        assert np.abs(imaginary).max() < 1e-7
 
 
 @pytest.mark.parametrize("size", [0, 1, 2, 9])
