@@ -56,6 +56,12 @@ static Range keys_seen(const Head *head, int64_t first_query, int64_t end_query)
     return (Range){clamp(first, 0, end), end};
 }
 
+static bool forgives_nan(const ScaledAttention *attention, const float *bias, int64_t count) {
+    bool is_masked = attention->zero_masked_rows && bias;
+    for (int64_t i = 0; is_masked && i < count; i++) is_masked = bias[i] == -INFINITY;
+    return is_masked || attention->zero_nan_weights;
+}
+
 // Turns one query's products with the keys in `span` into weights.
 static void weigh(const Head *head, int64_t query, Range span, float *scores) {
     const Attention *step = head->step;
@@ -74,7 +80,7 @@ static void weigh(const Head *head, int64_t query, Range span, float *scores) {
         }
         const float *bias = head->bias ? head->bias + query * step->bias.down + seen.first : NULL;
         usable = step->kernels->rows->softmax(row, scale, bias, SOFTMAX_WEIGHTS, row, count) ||
-                 !attention->zero_nan_weights;
+                 !forgives_nan(attention, bias, count);
     }
     if (!usable) seen = (Range){span.end, span.end};
     if (seen.first > span.first)

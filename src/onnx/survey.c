@@ -76,6 +76,9 @@ static const char *find_problem(Arena *arena, const Callee *callee, const NodePr
     if (operator_find(callee->domain, name, OPSET_LATEST))
         return arena_format(arena, "it is not in opset %" PRId64 ", which the model declares",
                             callee->opset);
+    if (text_starts_with(callee->domain, DOMAIN_MICROSOFT ".nchwc") ||
+        text_starts_with(callee->domain, "com.ms.internal"))
+        return "ONNX Runtime saved it for one kind of processor; load the model that it optimised";
     if (is_known_domain(callee->domain)) return "Sard has no such operator";
     return "it is a custom operator, which must be added with sard_options_add_operator";
 }

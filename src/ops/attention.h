@@ -30,9 +30,9 @@ typedef struct {
     int64_t group;
     bool causal;
     int64_t window;
-    // Each weight that softmax leaves NaN counts as zero, so a row whose scores are all minus
-    // infinity gives zeros. A row that sees no key at all gives zeros in any case.
-    bool zero_nan_weights;
+    // A query that sees no key gives zeros. So does, with the first of these, one whose bias is
+    // minus infinity for each key that it sees, and with the second any whose weights are NaN.
+    bool zero_masked_rows, zero_nan_weights;
 } ScaledAttention;
 
 // CacheAppend(past?, rows, starts, length) -> present, in Sard's domain.

@@ -87,6 +87,7 @@ Status attributes_parse(Arena *arena, const Operator *entry, const Attribute *gi
     char *members = arena_copy(arena, entry->defaults, 1, entry->attributes_size);
     *attributes = members;
     for (size_t i = 0; i < count; i++) {
+        if (text_starts_with(given[i].name, "__")) continue; // ONNX leaves these to tools.
         const Field *field = attribute_field(entry, given[i].name);
         if (!field || (field->fused && !allow_fused))
             return error_set(error, SARD_UNSUPPORTED, "it has the unknown attribute '%s'",

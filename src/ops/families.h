@@ -55,6 +55,12 @@ FAMILY(vendor_transformer)
 FAMILY(vendor_products)
 FAMILY(vendor_group_query)
 FAMILY(vendor_multi_head)
+FAMILY(vendor_rotary)
+FAMILY(vendor_gate)
+FAMILY(vendor_expert)
+FAMILY(vendor_diffusion)
+FAMILY(vendor_classical)
+FAMILY(vendor_forerunner)
 
 // Control flow and containers.
 FAMILY(branch)
@@ -69,6 +75,7 @@ FAMILY(block_quantization)
 FAMILY(qlinear)
 FAMILY(requantize)
 FAMILY(packed)
+FAMILY(normal_float)
 
 // Classical machine learning and text.
 FAMILY(tree)

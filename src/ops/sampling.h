@@ -22,6 +22,8 @@ typedef struct {
     bool align_corners;
 } GridSample;
 
+extern const Field grid_sample_fields[];
+
 // The taps for one of the grid's coordinates, which span an axis of that size from -1 to 1. NaN
 // counts as far before the start.
 void grid_taps(const GridSample *sample, int64_t size, double coordinate, Taps *taps);

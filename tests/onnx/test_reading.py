@@ -415,3 +415,7 @@ def test_functions_that_double_at_each_level_meet_the_limit_on_expansion():
         functions.append(function(f"F{i + 1}", "a", "b", calls))
     with pytest.raises(sard.NotImplemented, match="expand to about a million nodes"):
         open_session(build([call("F40", "x", "y")], X, ["y"], functions=functions))
+
+
+def test_an_attribute_that_a_tool_left_for_itself_is_passed_over():
+    check([op("Neg", "x", "y", __origin="exporter")], {"x": f32([1])}, {"y": f32([-1])})

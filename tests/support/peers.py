@@ -1,11 +1,14 @@
 """Comparing one operator with a peer, however much of its shapes the model declares."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
-from .graphs import assert_gives, build_op, run_onnxruntime
+from .graphs import assert_gives, build_op, f32, run_onnxruntime
 
 PEER_OPSET = 22
+VENDOR = "com.microsoft"
 
 
 def seeds(count):
@@ -66,3 +69,16 @@ def agree(
     for forget in vaguer:
         forget(model)
         assert_gives(model, feeds, expected, rtol=tolerance, atol=tolerance)
+
+
+# ONNX Runtime's own operators tell their layouts apart by rank.
+agree_vendor = partial(agree, domain=VENDOR, vaguer=[forget_sizes])
+
+
+def i32(values):
+    return np.array(values, np.int32)
+
+
+def rotation_tables(half):
+    angles = np.arange(32)[:, None] * 0.7 ** np.arange(half)
+    return [f32(np.cos(angles)), f32(np.sin(angles))]

@@ -123,7 +123,8 @@ static Status bind_attention(const BindCall *call, Error *error) {
                                .scale = attention->scale,
                                .softcap = attention->softcap,
                                .causal = attention->causal,
-                               .zero_nan_weights = attention->zero_nan_weights};
+                               .zero_nan_weights =
+                                   attention->zero_nan_weights || attention->zero_masked_rows};
     ElementType type = product_type(cuda_backend(call->backend), operands[0].tensor.type);
     bool is_tiled = suits_tensor_cores(&plan, type);
     for (int i = 0; i <= ATTENTION_VALUE && is_tiled; i++)

@@ -98,7 +98,7 @@ static Status attention_lower(const LowerCall *call, Error *error) {
                            .bias = mask_as_bias(call, heads[KEY])};
     attending.attributes = (ScaledAttention){.scale = attention->scale,
                                              .softcap = fmaxf(attention->softcap, 0),
-                                             .zero_nan_weights = attending.bias};
+                                             .zero_masked_rows = attending.bias};
     if (attention->scale == 0) attending.query = compose_scale(builder, attending.query, 0);
     if (isnan(attention->scale)) attending.attributes.scale = 0;
     place_queries(call, &attending);

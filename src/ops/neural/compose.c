@@ -119,6 +119,14 @@ Value *compose_positions(Builder *builder, Value *value, int axis) {
     return emit(builder, VALUES(zero, count, emit_scalar(builder, SARD_INT64, 1)), "Range");
 }
 
+Value *compose_gather_along(Builder *builder, Value *value, Value *indices, int axis) {
+    Value *before = emit(builder, VALUES(value), "Shape end=%d", axis);
+    Value *after = emit(builder, VALUES(value), "Shape start=%d", axis + 1);
+    Value *dims = emit(builder, VALUES(before, EMIT_INTEGERS(builder, 1), after), "Concat axis=0");
+    return emit(builder, VALUES(value, emit(builder, VALUES(indices, dims), "Expand")),
+                "GatherElements axis=%d", axis);
+}
+
 void compose_copy(Builder *builder, const Node *node, Value **copies) {
     Arena *arena = builder->graph->arena;
     Value **inputs = ARENA_ARRAY(arena, Value *, (size_t)node->input_count);

@@ -52,6 +52,9 @@ Value *compose_ranked(Builder *builder, Value *value, int rank);
 // 0, 1, 2... for each position along an axis, as int64.
 Value *compose_positions(Builder *builder, Value *value, int axis);
 
+// GatherElements, with indices that broadcast along the other axes. The axis is not negative.
+Value *compose_gather_along(Builder *builder, Value *value, Value *indices, int axis);
+
 // Adds a copy of a node, perhaps of another graph. `copies` is indexed by the numbers of that
 // graph's values: it gives each input's replacement (NULL keeps it), and receives the outputs.
 void compose_copy(Builder *builder, const Node *node, Value **copies);

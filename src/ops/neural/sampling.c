@@ -153,7 +153,7 @@ static Status grid_reference(const RunCall *call, Error *error) {
 
 static const char *const mode_names[] = {"nearest", "linear", "cubic", "bilinear", "bicubic", NULL};
 static const char *const beyond_names[] = {"zeros", "border", "reflection", NULL};
-static const Field grid_fields[] = {
+const Field grid_sample_fields[] = {
     {CHOICE("mode", GridSample, mode, mode_names)},
     {CHOICE("padding_mode", GridSample, padding_mode, beyond_names)},
     {FIELD(GridSample, align_corners)},
@@ -302,7 +302,7 @@ const Operator sampling_operators[] = {
      .opsets = {16, OPSET_LATEST},
      .signature = "X:T grid:real -> own",
      .flags = OPERATOR_KEEPS_RANK,
-     ATTRIBUTES(GridSample, grid_fields, .mode = INTERPOLATE_LINEAR),
+     ATTRIBUTES(GridSample, grid_sample_fields, .mode = INTERPOLATE_LINEAR),
      .prepare = grid_prepare,
      .type = grid_type,
      .shape = grid_shape,

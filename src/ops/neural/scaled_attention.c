@@ -101,14 +101,17 @@ static void attend(const RunCall *call, const int64_t *index, double *weights, d
     for (int64_t s = 0; s < output->dims[rank]; s++) {
         int64_t first = attention->window ? maximum(s + offset - attention->window + 1, 0) : 0;
         int64_t end = attention->causal ? minimum(s + offset + 1, length) : length;
-        if (first >= end) continue;
+        bool is_masked = attention->zero_masked_rows;
         for (int64_t t = first; t < end; t++) {
             double score = attention->scale *
                            dot(query.numbers + s * query.down, key.numbers + t * key.down, depth);
             if (attention->softcap != 0)
                 score = attention->softcap * tanh(score / attention->softcap);
-            weights[t] = score + bias.numbers[s * bias.down + t * bias.across];
+            double term = bias.numbers[s * bias.down + t * bias.across];
+            weights[t] = score + term;
+            is_masked &= term == -INFINITY;
         }
+        if (first >= end || is_masked) continue;
         softmax_row(weights + first, end - first, false);
         for (int64_t t = first; t < end; t++) {
             double weight = attention->zero_nan_weights && isnan(weights[t]) ? 0 : weights[t];
@@ -135,6 +138,7 @@ static const Field attention_fields[] = {{FIELD(ScaledAttention, scale)},
                                          {FIELD(ScaledAttention, group)},
                                          {FIELD(ScaledAttention, causal)},
                                          {FIELD(ScaledAttention, window)},
+                                         {FIELD(ScaledAttention, zero_masked_rows)},
                                          {FIELD(ScaledAttention, zero_nan_weights)},
                                          {0}};
 

@@ -2,7 +2,7 @@
 // CausalConvWithState and LinearAttention.
 #include "ops/attention.h"
 #include "ops/neural/arithmetic.h"
-#include "ops/neural/compose.h"
+#include "ops/neural/heads.h"
 
 #include <math.h>
 #include <string.h>
@@ -62,6 +62,9 @@ typedef enum { CAUSAL_PLAIN, CAUSAL_SILU, CAUSAL_SWISH } CausalActivation;
 typedef struct {
     int64_t dilation;
     CausalActivation activation;
+    // ONNX Runtime's own.
+    int64_t ndim, state_window;
+    bool channels_last;
 } CausalConv;
 
 static Status causal_lower(const LowerCall *call, Error *error) {
@@ -95,8 +98,27 @@ static Status causal_lower(const LowerCall *call, Error *error) {
     return builder->status;
 }
 
+static Status vendor_causal_lower(const LowerCall *call, Error *error) {
+    const CausalConv *conv = call->attributes;
+    Builder *builder = call->builder;
+    if (conv->ndim != 1 || conv->state_window)
+        return error_set(error, SARD_UNSUPPORTED, "Sard needs ndim 1, and no state_window");
+    if (!conv->channels_last) return causal_lower(call, error);
+    TRY(expect_rank(&call->inputs[0]->shape, "the input", 3, 3, error));
+    Value *const *inputs = call->inputs;
+    Value *past = inputs[3] ? compose_swap_last(builder, inputs[3]) : NULL;
+    TRY(lower_to(call, VALUES(compose_swap_last(builder, inputs[0]), inputs[1], inputs[2], past),
+                 "CausalConvWithState", conv));
+    for (int i = 0; i < 2; i++) call->outputs[i] = compose_swap_last(builder, call->outputs[i]);
+    return builder->status;
+}
+
 static const char *const activation_names[] = {"none", "silu", "swish", NULL};
+enum { VENDOR_CAUSAL_FIELDS = 3 }; // They come first.
 static const Field causal_fields[] = {
+    {FIELD(CausalConv, ndim)},
+    {FIELD(CausalConv, state_window)},
+    {FIELD(CausalConv, channels_last)},
     {FIELD(CausalConv, dilation)},
     {CHOICE("activation", CausalConv, activation, activation_names)},
     {0}};
@@ -234,11 +256,42 @@ static Status linear_reference(const RunCall *call, Error *error) {
     return SARD_OK;
 }
 
+// Repeats each head of [batch, length, heads * size], so that there are `count`.
+static Value *repeat_packed(Builder *builder, Value *packed, int64_t heads, int64_t count) {
+    if (heads == count) return packed;
+    Value *split = compose_unsqueeze(builder, heads_split(builder, packed, heads), 2);
+    Value *copies =
+        emit(builder, VALUES(split, EMIT_INTEGERS(builder, count / heads, 1, 1)), "Expand");
+    copies = emit(builder, VALUES(copies), "Transpose perm=[0,3,1,2,4]");
+    return emit(builder, VALUES(copies, EMIT_INTEGERS(builder, 0, 0, -1)), "Reshape");
+}
+
+// ONNX Runtime's may have fewer heads in its query or key than in its state.
+static Status vendor_linear_lower(const LowerCall *call, Error *error) {
+    LinearAttention linear = *(const LinearAttention *)call->attributes;
+    Value *const *inputs = call->inputs, *query = inputs[LINEAR_QUERY], *key = inputs[LINEAR_KEY];
+    int64_t queries = linear.q_num_heads, states = linear.kv_num_heads, keys = states;
+    TRY(expect_size(queries, "q_num_heads", 1, error));
+    TRY(expect_size(states, "kv_num_heads", 1, error));
+    Dim depth = dim_divide(shape_dim(&query->shape, 2), dim_integer(queries));
+    Dim width = shape_dim(&key->shape, 2);
+    if (dim_is_integer(depth) && dim_is_integer(width) && depth.number > 0)
+        keys = clamp(width.number / depth.number, 1, states);
+    linear.q_num_heads = maximum(queries, states);
+    query = repeat_packed(call->builder, query, queries, linear.q_num_heads);
+    key = repeat_packed(call->builder, key, keys, states);
+    return lower_to(call,
+                    VALUES(query, key, inputs[LINEAR_VALUE], inputs[LINEAR_STATE],
+                           linear.update_rule & RULE_GATED ? inputs[LINEAR_DECAY] : NULL,
+                           linear.update_rule & RULE_DELTA ? inputs[LINEAR_BETA] : NULL),
+                    "LinearAttention", &linear);
+}
+
 static const char *const rule_names[] = {"linear", "gated", "delta", "gated_delta", NULL};
 static const Field linear_fields[] = {
+    {FIELD(LinearAttention, v_num_heads)},
     {FIELD(LinearAttention, q_num_heads), .required = true},
     {FIELD(LinearAttention, kv_num_heads), .required = true},
-    {FIELD(LinearAttention, v_num_heads)},
     {FIELD(LinearAttention, scale)},
     {CHOICE("update_rule", LinearAttention, update_rule, rule_names)},
     {IGNORED("chunk_size")},
@@ -256,8 +309,14 @@ const Operator stateful_operators[] = {
      .opsets = {27, OPSET_LATEST},
      .signature = "input:T weight:T bias:T? past_state:T? -> T T",
      .types = TYPES_FLOAT,
-     ATTRIBUTES(CausalConv, causal_fields, .dilation = 1),
+     ATTRIBUTES(CausalConv, &causal_fields[VENDOR_CAUSAL_FIELDS], .dilation = 1),
      .lower = causal_lower},
+    {.name = "CausalConvWithState",
+     .domain = DOMAIN_MICROSOFT,
+     .signature = "input:T weight:T bias:T? past_state:T? -> T T",
+     .types = TYPES_FLOAT,
+     ATTRIBUTES(CausalConv, causal_fields, .dilation = 1, .ndim = 1),
+     .lower = vendor_causal_lower},
     {.name = "LinearAttention",
      .opsets = {27, OPSET_LATEST},
      .signature = "query:T key:T value:T past_state:real? decay:T? beta:T? -> T own own?",
@@ -268,5 +327,11 @@ const Operator stateful_operators[] = {
      .type = linear_type,
      .shape = linear_shape,
      .reference = linear_reference},
+    {.name = "LinearAttention",
+     .domain = DOMAIN_MICROSOFT,
+     .signature = "query:T key:T value:T past_state:real? decay:T? beta:T? -> T own",
+     .types = TYPES_FLOAT,
+     ATTRIBUTES(LinearAttention, &linear_fields[1], .update_rule = RULE_GATED_DELTA),
+     .lower = vendor_linear_lower},
     {0},
 };

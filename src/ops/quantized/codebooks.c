@@ -1,5 +1,6 @@
-// The grids of the IQ weight formats. ONNX defines the formats by these points, which were first
-// chosen for ggml; here each is one number, with a digit for each coordinate.
+// The grids of the IQ weight formats, as ONNX's specification lists them; here each point is one
+// number, with a digit for each coordinate. They were chosen for ggml (copyright The ggml authors,
+// MIT licence), as NOTICE records.
 #include "ops/quantized/codebooks.h"
 
 static const uint16_t iq1_s_points[2048] = {

@@ -6,8 +6,9 @@
 Status list_read(const Shape *input, const char *name, DimList *list, Error *error) {
     list->count = 0;
     if (!shape_is_present(input)) return SARD_OK;
-    REQUIRE(input->rank <= 1, error, "input '%s' has the shape %s, expected a vector", name,
-            shape_text(input).text);
+    bool is_row = input->rank == 2 && !dim_differs(input->dims[0], dim_integer(1));
+    REQUIRE(input->rank <= 1 || is_row, error, "input '%s' has the shape %s, expected a vector",
+            name, shape_text(input).text);
     Dim count = shape_count(input);
     if (!dim_is_integer(count)) {
         list->count = COUNT_UNKNOWN;
@@ -68,6 +69,21 @@ Status axes_read(const Shape *input, int rank, int default_count, Axes *axes, Er
         for (int i = 0; i < default_count; i++) list.items[i] = dim_integer(i);
     }
     return axes_from_list(&list, rank, axes, error);
+}
+
+Status axis_set_read(const Shape *input, int rank, Axes *axes, Error *error) {
+    DimList list;
+    TRY(list_read(input, "axes", &list, error));
+    *axes = (Axes){.count = list.count, .is_known = list.count != COUNT_UNKNOWN};
+    for (int i = 0; i < list.count; i++) {
+        Dim item = list.items[i];
+        axes->is_known &= dim_is_integer(item);
+        if (!dim_is_integer(item)) continue;
+        TRY(axis_check(item.number, rank ? rank : 1, error));
+        if (rank) axes->mask |= 1u << axis_wrap(item.number, rank);
+    }
+    if (!axes->is_known && (list.count > 1 || rank == 0)) axes->count = COUNT_UNKNOWN;
+    return SARD_OK;
 }
 
 Shape shape_with_data(const Tensor *tensor) {

@@ -14,7 +14,8 @@ typedef struct {
     Dim items[MAX_LIST_ITEMS];
 } DimList;
 
-// Reads a vector with one or two items for each axis of some tensor. A scalar counts as one item.
+// Reads a vector with one or two items for each axis of some tensor. A scalar or a matrix of one
+// row will do, as old converters wrote them.
 Status list_read(const Shape *input, const char *name, DimList *list, Error *error);
 
 // Reads a list of sizes as the dimensions of a shape, whose rank may stay unknown.
@@ -35,6 +36,10 @@ Status axes_from_list(const DimList *list, int rank, Axes *axes, Error *error);
 
 // The same from an input. One that is left out stands for the first `default_count` axes.
 Status axes_read(const Shape *input, int rank, int default_count, Axes *axes, Error *error);
+
+// The same for an input that may name an axis twice, as ONNX Runtime allows, and so has no `items`.
+// A scalar has one axis here, as in PyTorch, which stays out of the mask.
+Status axis_set_read(const Shape *input, int rank, Axes *axes, Error *error);
 
 // A tensor and its data as a shape function sees them, so that a kernel can share its arithmetic.
 Shape shape_with_data(const Tensor *tensor);

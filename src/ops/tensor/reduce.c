@@ -10,7 +10,7 @@ static const Field reduce_fields[] = {
 
 static Status find_axes(const Reduce *reduce, const Shape *list, int rank, Axes *axes,
                         Error *error) {
-    TRY(axes_read(list, rank, 0, axes, error));
+    TRY(axis_set_read(list, rank, axes, error));
     if (axes->count == 0 && !reduce->noop_with_empty_axes) axes->mask = (1u << rank) - 1;
     return SARD_OK;
 }

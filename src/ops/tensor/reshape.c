@@ -143,8 +143,8 @@ static Status squeeze_shape(const ShapeCall *call, Error *error) {
     const Shape *input = &call->inputs[0];
     Shape *output = &call->outputs[0];
     Axes axes;
-    TRY(axes_read(&call->inputs[1], input->rank, 0, &axes, error));
-    if (!shape_is_present(&call->inputs[1])) axes = axes_of_size_one(input);
+    TRY(axis_set_read(&call->inputs[1], input->rank, &axes, error));
+    if (axes.count == 0) axes = axes_of_size_one(input); // An empty list too, as in ONNX Runtime.
     if (!axes.is_known) {
         if (axes.count != COUNT_UNKNOWN) shape_set_unknown_dims(output, input->rank - axes.count);
         return SARD_OK;
@@ -252,7 +252,6 @@ static const Field old_unsqueeze_fields[] = {{FIELD_NAMED("axes", OldList, list)
 static Status old_list_lower(const LowerCall *call, Error *error) {
     (void)error;
     Integers list = ((const OldList *)call->attributes)->list;
-    if (call->entry->fields == old_squeeze_fields && list.count == 0) list.items = NULL;
     return lower_to(call, VALUES(call->inputs[0], emit_attribute(call->builder, list)),
                     call->entry->name, NULL);
 }

@@ -173,10 +173,10 @@ static bool split_view(const RunCall *call, int output, View *view) {
     const Split *split = call->attributes;
     const Tensor *sizes = &call->inputs[1];
     int axis = axis_wrap(split->axis, view->tensor.rank);
-    int64_t part = divide_up(view->tensor.dims[axis], call->output_count), start = 0;
     bool even = !tensor_is_present(sizes) || sizes->count == 0;
-    for (int i = 0; i < output; i++)
-        start += even ? part : element_integer(sizes->type, sizes->data, (size_t)i);
+    int64_t start = even ? output * divide_up(view->tensor.dims[axis], call->output_count) : 0;
+    for (int i = 0; !even && i < output; i++)
+        start += element_integer(sizes->type, sizes->data, (size_t)i);
     if (call->outputs[output].count > 0) view->offset = start * view->tensor.strides[axis];
     return true;
 }

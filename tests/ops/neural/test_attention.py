@@ -114,3 +114,12 @@ def test_rotary_embedding_agrees_with_the_evaluator(random):
 )
 def test_bad_attentions_are_refused(name, shapes, attributes, message):
     refuse_op(name, [noise(*shape) for shape in shapes], message, **attributes)
+
+
+@pytest.mark.parametrize("queries", [3, 40])
+def test_a_masked_row_gives_zeros_but_a_nan_stays(queries):
+    query, mask = np.zeros((1, 1, queries, 2), np.float32), np.ones((queries, 2), bool)
+    expected = np.full((1, 1, queries, 1), 2, np.float32)
+    mask[0], expected[0, 0, 0] = False, 0
+    query[0, 0, 1] = expected[0, 0, 1] = np.nan
+    check_op("Attention", [query, noise(1, 1, 2, 2), f32([[[[1], [3]]]]), mask], expected)

@@ -51,6 +51,12 @@ def test_round_mode_picks_the_power_of_two(mode, expected):
     check_op("Cast", [x], y, to=TensorProto.FLOAT8E8M0, round_mode=mode, rtol=0, atol=0)
 
 
+def test_a_float_beyond_four_bits_becomes_zero():
+    check_op(
+        "Cast", [f32([-9, -8, 7, 8])], np.array([0, -8, 7, 0], ml_dtypes.int4), to=TensorProto.INT4
+    )
+
+
 def test_floats_lose_their_fraction_and_integers_their_high_bits():
     check_op("Cast", [f32([-1.9, -0.5, 0.5, 2.9])], np.int32([-1, 0, 0, 2]), to=TensorProto.INT32)
     check_op("Cast", [i64([200, -129, 2**40 + 3])], np.int8([-56, 127, 3]), to=TensorProto.INT8)

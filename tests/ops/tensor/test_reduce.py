@@ -130,11 +130,17 @@ def test_running_totals_go_either_way():
     check_op("CumProd", [x, i64(0)], i64([[1, 1, 1], [1, 2, 3]]), exclusive=1)
 
 
+@pytest.mark.parametrize("constant", [(), (1,)])
+def test_an_axis_may_be_named_twice_and_a_scalar_has_one(constant):
+    x = noise(2, 3)
+    check_op("ReduceSum", [x, i64([1, -1, 1])], x.sum(1), keepdims=0, constant=constant)
+    check_op("ReduceL1", [f32(-2), i64([-1])], f32(2), keepdims=0, constant=constant)
+
+
 @pytest.mark.parametrize(
     ("name", "inputs", "message"),
     [
         ("ReduceSum", [noise(2, 3), i64([2])], "axis is 2, expected -2 to 1"),
-        ("ReduceSum", [noise(2, 3), i64([1, -1])], "twice"),
         ("ArgMax", [noise(0, 3)], "is empty, so it has no largest"),
         ("CumSum", [noise(3), i64(1)], "axis is 1"),
         ("CumSum", [noise(3), i64([])], "single element"),

@@ -121,6 +121,8 @@ def test_split_takes_sizes_or_makes_the_last_part_smaller(constant):
 def test_squeeze_and_unsqueeze_take_axes_in_any_order(constant):
     x = noise(1, 3, 1, 2)
     check_op("Squeeze", [x, i64([-2, 0])], x.reshape(3, 2), constant=constant)
+    check_op("Squeeze", [x, i64([0, 0])], x[0], constant=constant)
+    check_op("Squeeze", [x, i64([])], x.reshape(3, 2), constant=constant)
     check_op("Unsqueeze", [x, i64([-1, 1])], x.reshape(1, 1, 3, 1, 2, 1), constant=constant)
     check([op("Squeeze", "x", "y")], {"x": x}, {"y": x.reshape(3, 2)}, shapes={"x": list("abcd")})
 
@@ -189,3 +191,7 @@ def test_old_opsets_hold_their_lists_in_attributes():
 )
 def test_a_bad_view_is_explained(name, lists, attributes, message, constant):
     refuse_op(name, [noise(2, 3), *map(i64, lists)], message, constant=constant, **attributes)
+
+
+def test_a_list_may_come_as_a_matrix_of_one_row():
+    check_op("Pad", [f32([1, 2]), i64([[1, 0]])], f32([0, 1, 2]))
