@@ -4,6 +4,7 @@
 #include "cpu/cpu.h"
 
 extern const Kernels kernels_avx512_vnni, kernels_avx512, kernels_avx2, kernels_portable;
+extern const Kernels kernels_neon_i8mm, kernels_neon_dot, kernels_neon;
 
 typedef struct {
     const Kernels *kernels;
@@ -14,10 +15,14 @@ typedef struct {
 static Candidate candidate(int index) {
     Features features = processor_features();
     const Candidate candidates[] = {
-#ifdef __x86_64__
+#if defined(__x86_64__)
         {&kernels_avx512_vnni, features.avx512 && features.avx512_vnni},
         {&kernels_avx512, features.avx512},
         {&kernels_avx2, features.avx2},
+#elif defined(__aarch64__)
+        {&kernels_neon_i8mm, features.neon_dot && features.neon_i8mm},
+        {&kernels_neon_dot, features.neon_dot},
+        {&kernels_neon, true},
 #endif
         {&kernels_portable, true},
     };

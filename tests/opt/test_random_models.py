@@ -8,9 +8,14 @@ import os
 import pytest
 from growing import grow
 from running import assert_answers, plain_answers
+from support.tuned import INSTRUCTION_SETS
 
 COUNT = int(os.environ.get("SARD_RANDOM_GRAPHS", "30"))
-OPTIONS = [{}, {"instruction_set": "avx2", "threads": 3}, {"instruction_set": "portable"}]
+OPTIONS = [
+    {},
+    {"instruction_set": INSTRUCTION_SETS[-2], "threads": 3},
+    {"instruction_set": "portable"},
+]
 
 
 @pytest.mark.parametrize("seed", range(COUNT))

@@ -5,8 +5,11 @@ import platform
 from support.graphs import assert_close, run
 
 # Each is a limit, so a machine that lacks one runs the next.
-X86_SETS = ["avx512_vnni", "avx512", "avx2"] if platform.machine() == "x86_64" else []
-INSTRUCTION_SETS = [*X86_SETS, "portable"]
+VECTOR_SETS = {
+    "x86_64": ["avx512_vnni", "avx512", "avx2"],
+    "aarch64": ["neon_i8mm", "neon_dot", "neon"],
+}
+INSTRUCTION_SETS = [*VECTOR_SETS.get(platform.machine(), []), "portable"]
 
 
 def tuned_answers(model, feeds):

@@ -55,6 +55,11 @@ INLINE Words dot_bytes(Words sums, Words u, Words s, bool narrow) {
 }
 #endif
 
+// The same for unsigned bytes below 128, which can pass for signed ones.
+#ifndef HAS_DOT_SMALL_BYTES
+INLINE Words dot_small_bytes(Words sums, Words u, Words s) { return dot_bytes(sums, u, s, false); }
+#endif
+
 // The same with one quad of unsigned bytes for every lane, each byte less QUAD_OFFSET. That lets a
 // set which multiplies only signed bytes leave the correction to the caller.
 #ifndef HAS_DOT_QUAD

@@ -6,7 +6,12 @@
 
 #include <float.h>
 
-enum { VECTORS = PANEL / LANES, HEIGHT = LANES == 16 ? 6 : LANES == 8 ? 3 : 1 };
+enum {
+    VECTORS = PANEL / LANES,
+    HEIGHT = LANES == 16              ? 6
+    : LANES * VECTOR_REGISTERS >= 128 ? 3
+                                      : 1
+};
 
 // Weights are read once and from main memory, which takes about this many bytes to answer.
 enum { FETCH_DISTANCE = 2048 };
@@ -93,8 +98,9 @@ INLINE void dot_group_bytes(const uint32_t *words, const char *left, int64_t str
             Words weights =
                 (words_load(word + v * LANES) >> shift) & (((1u << bits) - 1) * 0x01010101u);
             Words x = words_broadcast_from(left + r * stride + k);
-            sums[r][v] = in_shorts ? add_byte_pairs(sums[r][v], weights, x)
-                                   : dot_bytes(sums[r][v], weights, x, false);
+            sums[r][v] = in_shorts  ? add_byte_pairs(sums[r][v], weights, x)
+                         : bits < 8 ? dot_small_bytes(sums[r][v], weights, x)
+                                    : dot_bytes(sums[r][v], weights, x, false);
         }
     }
     FOR_EACH_IN_TILE (rows, VECTORS)

@@ -15,6 +15,8 @@
 #include "cpu/simd/sets/avx512.h"
 #elif defined(__AVX2__)
 #include "cpu/simd/sets/avx2.h"
+#elif defined(WITH_NEON) // Every Arm64 build has NEON, the portable one too.
+#include "cpu/simd/sets/neon.h"
 #else
 #include "cpu/simd/sets/portable.h"
 #endif

@@ -18,10 +18,8 @@ typedef uint8_t LaneBytes __attribute__((vector_size(LANES)));
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
-INLINE Vector vector_load(const void *source) {
-    Vector vector;
-    memcpy(&vector, source, sizeof vector);
-    return vector;
-}
+// Not memcpy, which for sixteen bytes GCC turns into a move through two integer registers.
+typedef float LooseVector __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
 
-INLINE void vector_store(void *target, Vector vector) { memcpy(target, &vector, sizeof vector); }
+INLINE Vector vector_load(const void *source) { return *(const LooseVector *)source; }
+INLINE void vector_store(void *target, Vector vector) { *(LooseVector *)target = vector; }
