@@ -33,6 +33,15 @@ if(SARD_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link -D__SANITIZE_ADDRESS__)
 endif()
 
+if(MINGW)
+  # Windows 8 or later. A failed allocation's longjmp has nothing to unwind.
+  add_compile_definitions(_WIN32_WINNT=0x0602 __USE_MINGW_SETJMP_NON_SEH)
+  # GCC spills AVX registers with aligned moves, to a stack that it does not align on Windows.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:C,GNU>:-Wa,-muse-unaligned-vector-move>)
+  add_link_options(-static -s) # No DLL of the compiler's to ship, and none of its debugging tables.
+  set(CMAKE_SHARED_LIBRARY_PREFIX "")
+endif()
+
 find_package(Threads REQUIRED)
 
 add_subdirectory(src)

@@ -5,8 +5,7 @@ list(FILTER command_sources EXCLUDE REGEX "/main.c$")
 
 # Tests and fuzzers use its reader of tensors.
 add_library(sard_command_parts STATIC ${command_sources})
-target_compile_definitions(sard_command_parts PUBLIC _GNU_SOURCE)
-target_link_libraries(sard_command_parts PUBLIC sard_static Threads::Threads m)
+target_link_libraries(sard_command_parts PUBLIC sard_internal sard_static m)
 
 add_executable(sard_command main.c)
 target_link_libraries(sard_command PRIVATE sard_command_parts)

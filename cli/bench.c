@@ -1,7 +1,6 @@
 // sard bench: how soon a model answers, how fast it runs, and how much memory it takes.
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "steps.h"
 
@@ -60,18 +59,6 @@ static Steps profile(const Bench *bench, Budget budget) {
     return steps;
 }
 
-// Linux's rusage counts the parent's memory from before the exec, so its own record comes first.
-static uint64_t peak_memory(void) {
-    FILE *status = fopen("/proc/self/status", "r");
-    unsigned long long kilobytes = 0;
-    for (char line[256]; status && !kilobytes && fgets(line, sizeof line, status);)
-        if (!strncmp(line, "VmHWM:", 6)) kilobytes = strtoull(line + 6, NULL, 10);
-    if (status) fclose(status);
-    struct rusage usage;
-    if (!kilobytes && !getrusage(RUSAGE_SELF, &usage)) kilobytes = (uint64_t)usage.ru_maxrss;
-    return kilobytes * 1024;
-}
-
 static void report_latency(const Bench *bench, double spent) {
     static const struct {
         const char *key, *label;
@@ -98,7 +85,7 @@ int command_bench(const Arguments *arguments) {
     bench.inputs = gather_inputs(arguments, bench.engine);
     progress("Timing");
     double first_run = time_run(&bench);
-    uint64_t peak = peak_memory(); // Before the samples take any.
+    uint64_t peak = process_peak_memory(); // Before the samples take any.
     double spent = measure(&bench, budget);
     progress("Profiling");
     Steps steps = arguments->profile || arguments->trace ? profile(&bench, budget) : (Steps){0};

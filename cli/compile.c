@@ -6,8 +6,8 @@
 #include "report.h"
 
 static const char *default_output(const char *model) {
-    const char *dot = strrchr(model, '.');
-    size_t length = dot && !strchr(dot, '/') ? (size_t)(dot - model) : strlen(model);
+    const char *dot = strrchr(path_name(model), '.');
+    size_t length = dot ? (size_t)(dot - model) : strlen(model);
     return format("%.*s_ctx.onnx", (int)length, model);
 }
 

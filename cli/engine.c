@@ -14,7 +14,7 @@ SardOptions *options_from(const Arguments *arguments) {
     REQUIRE(sard_options_create(&options, &error));
     sard_options_set_logger(options, log_message, (void *)arguments->verbose);
     for (size_t i = 0; i < arguments->options.count; i++) {
-        char *value = format("%s", arguments->options.items[i]), *name = strsep(&value, "=");
+        char *value = format("%s", arguments->options.items[i]), *name = cut_at(&value, '=');
         if (!value) fail_usage("--option is '%s', expected NAME=VALUE", name);
         SardError error;
         if (sard_options_set(options, name, value, &error)) fail_usage("%s", error.message);
@@ -25,7 +25,7 @@ SardOptions *options_from(const Arguments *arguments) {
 
 char *range_point(const char *sizes, RangePoint point) {
     char *rest = format("%s", sizes), *parts[LARGEST + 1];
-    for (size_t i = 0; i < COUNT_OF(parts); i++) parts[i] = strsep(&rest, ":");
+    for (size_t i = 0; i < COUNT_OF(parts); i++) parts[i] = cut_at(&rest, ':');
     if (rest || (parts[USUAL] && !parts[LARGEST]))
         fail_usage("the range in --shape is '%s', expected a form like 1x8:1x128:32x512", sizes);
     return parts[parts[USUAL] ? point : SMALLEST];

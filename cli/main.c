@@ -157,6 +157,7 @@ static int dispatch(char **words) {
 }
 
 int main(int count, char **words) {
+    if (!(words = program_start(words))) fail("out of memory");
     int status = dispatch(words + (count > 0));
     close_file(stdout, "to standard output");
     return status;

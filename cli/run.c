@@ -1,11 +1,9 @@
 // sard run: runs a model once, and shows or saves its outputs.
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "command.h"
 #include "escape.h"
@@ -136,17 +134,6 @@ static char *value_text(const SardValue *value, bool is_json) {
 
 // ---- Saving ----
 
-static void make_folders(const char *path) {
-    char *partial = format("%s/", path);
-    for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (mkdir(partial, 0777) && errno != EEXIST)
-            fail("cannot create the folder %s: %s", partial, strerror(errno));
-        *slash = '/';
-    }
-    free(partial);
-}
-
 // A name from the model must not choose the folder, nor take another output's file.
 static char *file_stem(const char *name, size_t index, char *const *earlier) {
     char *stem = format("%.100s", *name ? name : "output");
@@ -214,7 +201,7 @@ int command_run(const Arguments *arguments) {
     const SardModelInfo *info = sard_engine_info(engine);
     SardValue **inputs = gather_inputs(arguments, engine);
     if (arguments->out && !*arguments->out) fail_usage("--out is empty, expected a folder");
-    if (arguments->out) make_folders(arguments->out);
+    if (arguments->out) REQUIRE(folder_create(arguments->out, &error));
     progress("Running");
     SardValue **outputs = run_engine(engine, inputs, NULL, NULL);
 

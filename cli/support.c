@@ -5,7 +5,6 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "escape.h"
 
@@ -22,11 +21,9 @@ void *grow(void *array, size_t count, size_t size) {
     return is_full ? checked(realloc(array, (count ? 2 * count : 1) * size)) : array;
 }
 
-FILE *text_start(Text *text) {
-    return text->stream = checked(open_memstream(&text->bytes, &text->length));
-}
+FILE *text_start(Text *text) { return checked(memory_stream_open(text) ? text->stream : NULL); }
 
-char *text_finish(Text *text) { return checked(fclose(text->stream) ? NULL : text->bytes); }
+char *text_finish(Text *text) { return checked(memory_stream_close(text) ? text->bytes : NULL); }
 
 #define FORMAT_ARGUMENTS(result, pattern)                                \
     do {                                                                 \
@@ -42,11 +39,18 @@ char *format(const char *pattern, ...) {
     return text;
 }
 
+char *cut_at(char **rest, char separator) {
+    char *start = *rest;
+    *rest = start ? strchr(start, separator) : NULL;
+    if (*rest) *(*rest)++ = '\0';
+    return start;
+}
+
 // A message may quote names from a model, and may have several lines.
 static void write_message(char *message) {
     progress(NULL);
     fputs("sard: ", stderr);
-    for (char *rest = message; rest;) fprintf(stderr, "%s\n", for_terminal(strsep(&rest, "\n")));
+    for (char *rest = message; rest;) fprintf(stderr, "%s\n", for_terminal(cut_at(&rest, '\n')));
     free(message);
 }
 
@@ -72,20 +76,21 @@ void fail_usage(const char *pattern, ...) {
 }
 
 SardString read_file(const char *path) {
-    FILE *file = fopen(path, "rb");
-    Text text;
-    FILE *copy = text_start(&text);
-    char block[1 << 16];
-    for (size_t size; file && (size = fread(block, 1, sizeof block, file));)
-        if (fwrite(block, 1, size, copy) != size) checked(NULL);
+    FILE *file = stream_open(path, false);
+    char *bytes = NULL;
+    size_t length = 0;
+    for (size_t room = 1 << 16; file && !feof(file) && !ferror(file); room *= 2) {
+        bytes = checked(realloc(bytes, room + 1));
+        length += fread(bytes + length, 1, room - length, file);
+        bytes[length] = '\0';
+    }
     if (!file || ferror(file)) fail("cannot read %s: %s", path, strerror(errno));
     fclose(file);
-    text_finish(&text);
-    return (SardString){text.bytes, text.length};
+    return (SardString){bytes, length};
 }
 
 FILE *create_file(const char *path) {
-    FILE *file = fopen(path, "wb");
+    FILE *file = stream_open(path, true);
     if (!file) fail("cannot write %s: %s", path, strerror(errno));
     return file;
 }
@@ -94,8 +99,4 @@ void close_file(FILE *file, const char *path) {
     if (ferror(file) || fclose(file)) fail("cannot write %s: %s", path, strerror(errno));
 }
 
-double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
+double seconds_now(void) { return (double)clock_nanoseconds() * 1e-9; }

@@ -5,10 +5,8 @@
 
 #include <stdio.h>
 
+#include "base/host.h"
 #include "sard.h"
-
-#define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 enum { EXIT_USAGE = 2 };
 
@@ -33,12 +31,11 @@ void *grow(void *array, size_t count, size_t size);
 
 PRINTF_LIKE(1) char *format(const char *pattern, ...);
 
+// Gives *rest, ended at the separator, and moves *rest beyond it. Without one, it becomes NULL.
+char *cut_at(char **rest, char separator);
+
 // A stream that collects text. text_finish closes it and gives the text.
-typedef struct {
-    FILE *stream;
-    char *bytes;
-    size_t length;
-} Text;
+typedef MemoryStream Text;
 FILE *text_start(Text *text);
 char *text_finish(Text *text);
 

@@ -19,8 +19,9 @@ LAYERS = [
     ["src/cpu", "src/cuda"],
     ["src/runtime"],
 ]
-# These see the public header alone.
+# These see the public header alone, and the first two the operating system through one more.
 CLIENTS = ["src/ort", "cli", "bindings", "examples"]
+HOSTED = CLIENTS[:2]
 
 ALLOWED = {
     folder: {folder}.union(*LAYERS[:row]) for row, layer in enumerate(LAYERS) for folder in layer
@@ -48,10 +49,12 @@ def forbidden_includes(root):
 
 
 def may_include(root, file, folder, name):
+    if folder in HOSTED and name == "base/host.h":
+        return True
     for base in (file.parent, root / "src", root / "include", root):
         if (base / name).is_file():
             return folder_of(root, (base / name).resolve()) in ALLOWED[folder]
-    return folder in ("src/base", *CLIENTS) or not SYSTEM_HEADER.fullmatch(name)
+    return folder in ("src/base", *CLIENTS[2:]) or not SYSTEM_HEADER.fullmatch(name)
 
 
 def test_every_folder_includes_only_what_its_layer_allows():

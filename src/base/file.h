@@ -1,7 +1,8 @@
-// Files, and paths, which are UTF-8.
+// Files and paths.
 #pragma once
 
 #include "base/datum.h"
+#include "base/path.h"
 
 // A whole file as a read-only vector of bytes, which starts at a page's start. It stays mapped for
 // as long as the datum lives, and its on_discard gives pages back.
@@ -19,23 +20,7 @@ size_t pieces_size(const Pieces *pieces);
 // Writes under a temporary name and then renames, so that the path never names part of a file.
 Status file_write(const char *path, const Pieces *pieces, Error *error);
 
-bool file_exists(const char *path);
-bool folder_exists(const char *path);
-
-// Creates its parents too. One that exists already is no error.
-Status folder_create(const char *path, Error *error);
-
-// What may stand between the parts of a path; the system's own comes first.
-#ifdef _WIN32
-#define PATH_SEPARATORS "\\/"
-#else
-#define PATH_SEPARATORS "/"
-#endif
-
-bool path_is_absolute(const char *path);
-
-// The two parts of "a/b/c": "c" and "a/b". The folder of a bare name is ".".
-const char *path_name(const char *path);
+// "a/b" for "a/b/c". The folder of a bare name is ".".
 const char *path_folder(Arena *arena, const char *path);
 
 // "a/b" for "a/b.onnx".

@@ -3,8 +3,6 @@
 
 #include "base/file.h"
 
-enum { PATH_CAPACITY = 4096 };
-
 typedef enum { ENTRY_NONE, ENTRY_FILE, ENTRY_FOLDER, ENTRY_DEVICE, ENTRY_BROKEN_LINK } Entry;
 
 // ---- From the system ----

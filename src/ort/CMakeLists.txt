@@ -1,25 +1,26 @@
-# ONNX Runtime's C ABI over sard.h, built as ort/libonnxruntime.so.1.
-
-if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
-  return()
-endif()
-
-# A client asks for the symbol version of the release that it was linked with. An empty node for
-# each release satisfies it, and the symbols themselves carry no version.
-set(versions "")
-foreach(minor RANGE 1 31)
-  foreach(patch RANGE 9)
-    string(APPEND versions "VERS_1.${minor}.${patch} {};\n")
-  endforeach()
-endforeach()
-file(CONFIGURE OUTPUT versions.map CONTENT "${versions}")
+# ONNX Runtime's C ABI over sard.h, built in ort/ under the name that its clients look for.
 
 file(GLOB ort_sources CONFIGURE_DEPENDS *.c)
 add_library(sard_ort SHARED ${ort_sources})
-target_compile_definitions(sard_ort PRIVATE _GNU_SOURCE)
-target_link_libraries(sard_ort PRIVATE sard_static Threads::Threads)
-# It is never unloaded, since a thread of RunAsync may be on its way out.
-target_link_options(sard_ort PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete
-                    LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map)
+target_link_libraries(sard_ort PRIVATE sard_internal sard_static)
 set_target_properties(sard_ort PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1
-                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/ort)
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/ort
+                      ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/ort
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/ort)
+
+if(WIN32)
+  target_sources(sard_ort PRIVATE onnxruntime.def)
+elseif(NOT APPLE)
+  # A client asks for the symbol version of the release that it was linked with. An empty node for
+  # each release satisfies it, and the symbols themselves carry no version.
+  set(versions "")
+  foreach(minor RANGE 1 31)
+    foreach(patch RANGE 9)
+      string(APPEND versions "VERS_1.${minor}.${patch} {};\n")
+    endforeach()
+  endforeach()
+  file(CONFIGURE OUTPUT versions.map CONTENT "${versions}")
+  # It is never unloaded, since a thread of RunAsync may be on its way out.
+  target_link_options(sard_ort PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete
+                      LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map)
+endif()

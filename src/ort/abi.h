@@ -9,6 +9,13 @@
 
 #define ORT_API_VERSION 31
 
+// What a path is made of.
+#ifdef _WIN32
+typedef wchar_t OrtChar;
+#else
+typedef char OrtChar;
+#endif
+
 typedef enum {
     ORT_OK = 0,
     ORT_FAIL = 1,

@@ -1,7 +1,6 @@
 // RunAsync: a queue of runs, served by threads that end when it is empty.
-#include <pthread.h>
+#include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "internal.h"
 
@@ -18,18 +17,18 @@ typedef struct Job {
     void *user;
 } Job;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Mutex lock = MUTEX_INITIALIZER;
 static Job *first, **last = &first;
-static long worker_count;
-static pid_t owner; // Workers do not survive a fork.
+static int worker_count;
+static uint64_t owner; // Workers do not survive a fork.
 
 // NULL tells the worker to end.
 static Job *take_job(void) {
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     Job *job = first;
     if (!job) worker_count--;
     else if (!(first = job->next)) last = &first;
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
     return job;
 }
 
@@ -47,17 +46,15 @@ static void *work(void *unused) {
 
 // Returns 0, or the reason why no worker will ever come. The lock is held.
 static int ensure_worker(void) {
-    if (owner != getpid()) {
-        owner = getpid();
+    if (owner != process_identity()) {
+        owner = process_identity();
         worker_count = 0;
         *(last = &first) = NULL;
     }
-    if (worker_count > sysconf(_SC_NPROCESSORS_ONLN)) return 0;
-    pthread_t thread;
-    int problem = pthread_create(&thread, NULL, work, NULL);
-    if (problem) return worker_count ? 0 : problem;
+    if (worker_count > processor_count()) return 0;
+    if (!thread_launch(work)) return worker_count ? 0 : errno;
     worker_count++;
-    return pthread_detach(thread);
+    return 0;
 }
 
 OrtStatus *RunAsync(OrtSession *session, const OrtRunOptions *options,
@@ -68,7 +65,7 @@ OrtStatus *RunAsync(OrtSession *session, const OrtRunOptions *options,
     REQUIRE_GIVEN(callback);
     Job *job;
     ALLOCATE(job, 1);
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     int problem = ensure_worker();
     if (!problem) {
         *job = (Job){NULL,         session_retain(session),
@@ -80,7 +77,7 @@ OrtStatus *RunAsync(OrtSession *session, const OrtRunOptions *options,
         *last = job;
         last = &job->next;
     }
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
     if (!problem) return NULL;
     free(job);
     return failure(ORT_FAIL, "cannot start a thread: %s", strerror(problem));

@@ -1,9 +1,7 @@
 // The compile API, which saves a model's engine as an ONNX model with an EPContext node.
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "internal.h"
 
@@ -47,14 +45,14 @@ void ReleaseModelCompilationOptions(OrtModelCompilationOptions *compilation) {
 
 // ---- Settings ----
 
-static OrtStatus *set_path(char **field, const char *path) {
+static OrtStatus *set_path(char **field, const OrtChar *path) {
     REQUIRE(path && *path, "the path is empty");
     free(*field);
-    return (*field = strdup(path)) ? NULL : out_of_memory();
+    return (*field = path_from_native(path)) ? NULL : out_of_memory();
 }
 
 OrtStatus *ModelCompilationOptions_SetInputModelPath(OrtModelCompilationOptions *compilation,
-                                                     const char *path) {
+                                                     const OrtChar *path) {
     return set_path(&compilation->input_path, path);
 }
 
@@ -69,7 +67,7 @@ OrtStatus *ModelCompilationOptions_SetInputModelFromBuffer(OrtModelCompilationOp
 }
 
 OrtStatus *ModelCompilationOptions_SetOutputModelPath(OrtModelCompilationOptions *compilation,
-                                                      const char *path) {
+                                                      const OrtChar *path) {
     compilation->write = NULL;
     compilation->allocator = NULL;
     return set_path(&compilation->output_path, path);
@@ -154,8 +152,8 @@ static OrtStatus *deliver(const OrtModelCompilationOptions *compilation, FILE *f
             TRY(compilation->write(compilation->write_user, block, size));
         return ferror(file) ? file_failure(path) : NULL;
     }
-    long size = fseek(file, 0, SEEK_END) ? -1 : ftell(file);
-    if (size < 0 || fseek(file, 0, SEEK_SET)) return file_failure(path);
+    int64_t size = stream_size(file);
+    if (size < 0) return file_failure(path);
     TRY(AllocatorAlloc(compilation->allocator, (size_t)size, compilation->output));
     *compilation->output_size = fread(*compilation->output, 1, (size_t)size, file);
     if (*compilation->output_size == (size_t)size) return NULL;
@@ -166,18 +164,15 @@ static OrtStatus *deliver(const OrtModelCompilationOptions *compilation, FILE *f
 // A model in memory has no folder for a second file, so its engine is always embedded.
 static OrtStatus *compile_to_memory(const OrtEnv *environment,
                                     const OrtModelCompilationOptions *compilation) {
-    const char *temporary = getenv("TMPDIR");
-    char folder[PATH_MAX], path[PATH_MAX + 16];
-    snprintf(folder, sizeof folder, "%s/sard-XXXXXX",
-             temporary && *temporary ? temporary : P_tmpdir);
-    if (!mkdtemp(folder)) return file_failure(folder);
+    char folder[PATH_CAPACITY], path[PATH_CAPACITY + 16];
+    if (!temporary_folder_create(folder)) return file_failure(folder);
     snprintf(path, sizeof path, "%s/model.onnx", folder);
     OrtStatus *status = compile_to(environment, compilation, path, true);
-    FILE *file = status ? NULL : fopen(path, "rbe");
+    FILE *file = status ? NULL : stream_open(path, false);
     if (!status) status = file ? deliver(compilation, file, path) : file_failure(path);
     if (file) fclose(file);
-    remove(path);
-    remove(folder);
+    path_remove(path);
+    path_remove(folder);
     return status;
 }
 
@@ -188,6 +183,7 @@ OrtStatus *CompileModel(const OrtEnv *environment, const OrtModelCompilationOpti
     const char *path = compilation->output_path;
     bool must_be_new = compilation->flags & OrtCompileApiFlags_ERROR_IF_OUTPUT_FILE_EXISTS;
     REQUIRE(path || (compilation->input_path && !must_be_new), "no output path was set");
-    if (must_be_new && access(path, F_OK) == 0) return failure(ORT_FAIL, "%s exists already", path);
+    if (must_be_new && (file_exists(path) || folder_exists(path)))
+        return failure(ORT_FAIL, "%s exists already", path);
     return compile_to(environment, compilation, path, false);
 }

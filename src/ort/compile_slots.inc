@@ -3,10 +3,10 @@
 RETURNS(void, ReleaseModelCompilationOptions, OrtModelCompilationOptions *)
 STATUS(CreateModelCompilationOptionsFromSessionOptions, const OrtEnv *, const OrtSessionOptions *,
     OrtModelCompilationOptions **)
-STATUS(ModelCompilationOptions_SetInputModelPath, OrtModelCompilationOptions *, const char *)
+STATUS(ModelCompilationOptions_SetInputModelPath, OrtModelCompilationOptions *, const OrtChar *)
 STATUS(ModelCompilationOptions_SetInputModelFromBuffer, OrtModelCompilationOptions *, const void *,
     size_t)
-STATUS(ModelCompilationOptions_SetOutputModelPath, OrtModelCompilationOptions *, const char *)
+STATUS(ModelCompilationOptions_SetOutputModelPath, OrtModelCompilationOptions *, const OrtChar *)
 NO_EFFECT(ModelCompilationOptions_SetOutputModelExternalInitializersFile)
 STATUS(ModelCompilationOptions_SetOutputModelBuffer, OrtModelCompilationOptions *, OrtAllocator *,
     void **, size_t *)

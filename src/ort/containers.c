@@ -66,9 +66,14 @@ OrtStatus *GetValueCount(const OrtValue *value, size_t *count) {
 
 // ---- Taking items out ----
 
-static int compare_keys(const void *left, const void *right, void *tensor) {
-    const SardTensor *keys = tensor;
-    size_t i = *(const size_t *)left, j = *(const size_t *)right;
+typedef struct {
+    const SardTensor *keys;
+    size_t index;
+} Key;
+
+static int compare_keys(const void *left, const void *right) {
+    const SardTensor *keys = ((const Key *)left)->keys;
+    size_t i = ((const Key *)left)->index, j = ((const Key *)right)->index;
     if (keys->type == SARD_INT64) {
         const int64_t *numbers = keys->data;
         return (numbers[i] > numbers[j]) - (numbers[i] < numbers[j]);
@@ -93,16 +98,17 @@ static OrtStatus *copy_into(const SardTensor *source, OrtValue *target) {
 static OrtStatus *copy_in_key_order(SardTensor column, const SardValue *key_column,
                                     OrtValue *target) {
     SardTensor keys;
-    size_t count, size = sard_element_size(column.type), *order;
+    size_t count, size = sard_element_size(column.type);
+    Key *order;
     TRY(value_tensor(target, &keys, &count));
     sard_tensor_describe(key_column, &keys);
     REQUIRE(keys.device.kind == SARD_CPU && column.device.kind == SARD_CPU, "the map is on a GPU");
     if (!(order = malloc(count * (sizeof *order + size) + 1))) return out_of_memory();
-    for (size_t i = 0; i < count; i++) order[i] = i;
-    qsort_r(order, count, sizeof *order, compare_keys, &keys);
+    for (size_t i = 0; i < count; i++) order[i] = (Key){&keys, i};
+    qsort(order, count, sizeof *order, compare_keys);
     char *sorted = (char *)(order + count);
     for (size_t i = 0; i < count; i++)
-        memcpy(sorted + i * size, (char *)column.data + order[i] * size, size);
+        memcpy(sorted + i * size, (char *)column.data + order[i].index * size, size);
     column.data = sorted;
     OrtStatus *status = copy_into(&column, target);
     free(order);

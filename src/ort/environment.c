@@ -1,5 +1,4 @@
 // OrtEnv, of which a process has one, and logging.
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -16,7 +15,7 @@ struct OrtEnv {
 };
 
 static OrtEnv shared;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Mutex lock = MUTEX_INITIALIZER;
 
 void logger_write(void *user, SardLogLevel level, const char *message) {
     static const char *const labels[] = {"detail", "info", "warning"};
@@ -29,9 +28,9 @@ void logger_write(void *user, SardLogLevel level, const char *message) {
 }
 
 Logger environment_logger(const OrtEnv *environment, Logger own) {
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     Logger general = environment->logger;
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
     if (own.severity < 0) own.severity = general.severity;
     if (!*own.id) memcpy(own.id, general.id, sizeof own.id);
     if (!own.function) {
@@ -48,13 +47,13 @@ OrtStatus *CreateEnvWithCustomLoggerAndGlobalThreadPools(OrtLoggingFunction func
                                                          OrtLoggingLevel severity, const char *id,
                                                          const OrtThreadingOptions *threading,
                                                          OrtEnv **environment) {
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     if (shared.references++ == 0) {
         shared.logger = (Logger){function, user, (int)severity, ""};
         snprintf(shared.logger.id, sizeof shared.logger.id, "%s", id ? id : "");
         shared.threads = threading ? threading->threads : 0;
     }
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
     *environment = &shared;
     return NULL;
 }
@@ -78,15 +77,15 @@ OrtStatus *CreateEnv(OrtLoggingLevel severity, const char *id, OrtEnv **environm
 }
 
 void ReleaseEnv(OrtEnv *environment) {
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     if (environment && environment->references) environment->references--;
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
 }
 
 OrtStatus *UpdateEnvWithCustomLogLevel(OrtEnv *environment, OrtLoggingLevel severity) {
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     environment->logger.severity = (int)severity;
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
     return NULL;
 }
 

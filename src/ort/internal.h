@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "abi.h"
+#include "base/host.h"
 #include "sard.h"
 
 #define RETURNS(type, name, ...) type name(__VA_ARGS__);
@@ -27,8 +28,7 @@
 
 // ---- status.c ----
 
-__attribute__((format(printf, 2, 3))) OrtStatus *failure(OrtErrorCode code, const char *pattern,
-                                                         ...);
+OrtStatus *failure(OrtErrorCode code, const char *pattern, ...) PRINTF_LIKE(2);
 OrtStatus *failure_from(const SardError *error);
 OrtStatus *out_of_memory(void);
 
@@ -156,7 +156,6 @@ typedef struct Profile Profile;
 
 OrtStatus *profile_create(const char *prefix, Profile **result);
 void profile_free(Profile *profile);
-uint64_t profile_now(void);
 void profile_record(Profile *profile, const char *name, uint64_t start);
 void profile_observe(void *profile, const SardStep *step);
 

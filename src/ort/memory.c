@@ -1,5 +1,4 @@
 // Descriptions of memory, and allocators for the host and the GPU.
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -117,11 +116,10 @@ static const OrtMemoryInfo *describe(const OrtAllocator *self) {
 bool allocator_is_builtin(const OrtAllocator *allocator) { return allocator->Info == describe; }
 
 static void *host_allocate(OrtAllocator *self UNUSED, size_t size) {
-    void *memory;
-    return posix_memalign(&memory, ALIGNMENT, size ? size : 1) ? NULL : memory;
+    return aligned_allocate(size ? size : 1, ALIGNMENT);
 }
 
-static void host_free(OrtAllocator *self UNUSED, void *memory) { free(memory); }
+static void host_free(OrtAllocator *self UNUSED, void *memory) { aligned_free(memory); }
 
 static Allocator host_allocator = {
     {ORT_API_VERSION, host_allocate, host_free, describe, .Reserve = host_allocate},
@@ -135,7 +133,7 @@ typedef struct Block {
 } Block;
 
 static Block *blocks;
-static pthread_mutex_t blocks_lock = PTHREAD_MUTEX_INITIALIZER;
+static Mutex blocks_lock = MUTEX_INITIALIZER;
 
 static void *device_allocate(OrtAllocator *self, size_t size) {
     SardTensor bytes = {SARD_UINT8, 1, &(int64_t){size ? (int64_t)size : 1},
@@ -147,20 +145,20 @@ static void *device_allocate(OrtAllocator *self, size_t size) {
     }
     sard_tensor_describe(block->tensor, &bytes);
     block->address = bytes.data;
-    pthread_mutex_lock(&blocks_lock);
+    mutex_lock(&blocks_lock);
     block->next = blocks;
     blocks = block;
-    pthread_mutex_unlock(&blocks_lock);
+    mutex_unlock(&blocks_lock);
     return bytes.data;
 }
 
 static void device_free(OrtAllocator *self UNUSED, void *address) {
-    pthread_mutex_lock(&blocks_lock);
+    mutex_lock(&blocks_lock);
     Block **link = &blocks;
     while (*link && (*link)->address != address) link = &(*link)->next;
     Block *block = *link;
     if (block) *link = block->next;
-    pthread_mutex_unlock(&blocks_lock);
+    mutex_unlock(&blocks_lock);
     if (block) sard_value_free(block->tensor);
     free(block);
 }

@@ -17,7 +17,8 @@ static OrtStatus *copy_options(const OrtSessionOptions *source, OrtSessionOption
     TRY(pairs_merge(&copy->settings, &source->settings));
     TRY(pairs_merge(&copy->provider, &source->provider));
     TRY(pairs_merge(&copy->entries, &source->entries));
-    return source->profile_prefix ? EnableProfiling(copy, source->profile_prefix) : NULL;
+    if (!source->profile_prefix) return NULL;
+    return (copy->profile_prefix = strdup(source->profile_prefix)) ? NULL : out_of_memory();
 }
 
 OrtStatus *CloneSessionOptions(const OrtSessionOptions *source, OrtSessionOptions **copy) {
@@ -42,8 +43,13 @@ void ReleaseSessionOptions(OrtSessionOptions *options) {
 
 // ---- Those that are options of the library ----
 
-OrtStatus *SetOptimizedModelFilePath(OrtSessionOptions *options, const char *path) {
-    return pairs_set(&options->settings, "optimized_model_path", path);
+OrtStatus *SetOptimizedModelFilePath(OrtSessionOptions *options, const OrtChar *path) {
+    REQUIRE_GIVEN(path);
+    char *text = path_from_native(path);
+    OrtStatus *status =
+        text ? pairs_set(&options->settings, "optimized_model_path", text) : out_of_memory();
+    free(text);
+    return status;
 }
 
 OrtStatus *SetSessionGraphOptimizationLevel(OrtSessionOptions *options,
@@ -128,10 +134,10 @@ OrtStatus *SetUserLoggingFunction(OrtSessionOptions *options, OrtLoggingFunction
     return NULL;
 }
 
-OrtStatus *EnableProfiling(OrtSessionOptions *options, const char *prefix) {
+OrtStatus *EnableProfiling(OrtSessionOptions *options, const OrtChar *prefix) {
     REQUIRE_GIVEN(prefix);
     free(options->profile_prefix);
-    return (options->profile_prefix = strdup(prefix)) ? NULL : out_of_memory();
+    return (options->profile_prefix = path_from_native(prefix)) ? NULL : out_of_memory();
 }
 
 OrtStatus *DisableProfiling(OrtSessionOptions *options) {

@@ -1,42 +1,31 @@
 // Profiles in ONNX Runtime's format. Events go to the file as they happen, from any thread.
 #include <errno.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "internal.h"
 
 struct Profile {
-    pthread_mutex_t lock;
+    Mutex lock;
     FILE *file; // NULL once profiling has ended.
     char *path;
     uint64_t origin, wall_clock_origin;
     size_t event_count;
 };
 
-static uint64_t read_clock(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
-uint64_t profile_now(void) { return read_clock(CLOCK_MONOTONIC); }
-
 OrtStatus *profile_create(const char *prefix, Profile **result) {
     ALLOCATE(*result, 1);
     Profile *profile = *result;
-    *profile = (Profile){PTHREAD_MUTEX_INITIALIZER, .origin = profile_now(),
-                         .wall_clock_origin = read_clock(CLOCK_REALTIME)};
+    *profile = (Profile){MUTEX_INITIALIZER, .origin = clock_nanoseconds(),
+                         .wall_clock_origin = wall_clock_nanoseconds()};
     char moment[32], *path;
-    time_t seconds = (time_t)(profile->wall_clock_origin / 1000000000);
-    strftime(moment, sizeof moment, "%Y-%m-%d_%H-%M-%S", localtime_r(&seconds, &(struct tm){0}));
+    struct tm now = local_time((time_t)(profile->wall_clock_origin / 1000000000));
+    strftime(moment, sizeof moment, "%Y-%m-%d_%H-%M-%S", &now);
     if (asprintf(&path, "%s_%s_%06" PRIu64 ".json", prefix, moment,
                  profile->wall_clock_origin / 1000 % 1000000) < 0)
         return out_of_memory();
-    if (!(profile->file = fopen(profile->path = path, "we")))
+    if (!(profile->file = stream_open(profile->path = path, true)))
         return failure(ORT_FAIL, "cannot write the profile %s: %s", path, strerror(errno));
     fputc('[', profile->file);
     return NULL;
@@ -68,14 +57,14 @@ static void write_escaped(FILE *file, const char *text) {
 // step is NULL for an event of the session.
 static void write_event(Profile *profile, const char *name, uint64_t start, uint64_t end,
                         const SardStep *step) {
-    pthread_mutex_lock(&profile->lock);
+    mutex_lock(&profile->lock);
     FILE *file = profile->file;
     if (file) {
         fprintf(file,
-                "%s\n{\"cat\": \"%s\", \"pid\": %d, \"tid\": %d, \"dur\": %" PRIu64
-                ", \"ts\": %" PRIu64 ", \"ph\": \"X\", \"name\": \"",
-                profile->event_count++ ? "," : "", step ? "Node" : "Session", getpid(), gettid(),
-                (end - start) / 1000, (start - profile->origin) / 1000);
+                "%s\n{\"cat\": \"%s\", \"pid\": %" PRIu64 ", \"tid\": %" PRIu64
+                ", \"dur\": %" PRIu64 ", \"ts\": %" PRIu64 ", \"ph\": \"X\", \"name\": \"",
+                profile->event_count++ ? "," : "", step ? "Node" : "Session", process_identity(),
+                thread_number(), (end - start) / 1000, (start - profile->origin) / 1000);
         write_escaped(file, name);
         if (step) {
             fputs("_kernel_time\", \"args\": {\"op_name\": \"", file);
@@ -86,15 +75,15 @@ static void write_event(Profile *profile, const char *name, uint64_t start, uint
         }
         fputs(step ? "\"}}" : "\", \"args\": {}}", file);
     }
-    pthread_mutex_unlock(&profile->lock);
+    mutex_unlock(&profile->lock);
 }
 
 void profile_record(Profile *profile, const char *name, uint64_t start) {
-    write_event(profile, name, start, profile_now(), NULL);
+    write_event(profile, name, start, clock_nanoseconds(), NULL);
 }
 
 void profile_observe(void *profile, const SardStep *step) {
-    uint64_t end = profile_now();
+    uint64_t end = clock_nanoseconds();
     write_event(profile, *step->node ? step->node : step->operation, end - step->nanoseconds, end,
                 step);
 }
@@ -102,9 +91,9 @@ void profile_observe(void *profile, const SardStep *step) {
 OrtStatus *SessionEndProfiling(OrtSession *session, OrtAllocator *allocator, char **path) {
     Profile *profile = session->profile;
     if (!profile) return give_text("", allocator, path);
-    pthread_mutex_lock(&profile->lock);
+    mutex_lock(&profile->lock);
     bool was_open = profile->file, failed = was_open && !close_profile(profile);
-    pthread_mutex_unlock(&profile->lock);
+    mutex_unlock(&profile->lock);
     if (failed)
         return failure(ORT_FAIL, "cannot write the profile %s: %s", profile->path, strerror(errno));
     return give_text(was_open ? profile->path : "", allocator, path);

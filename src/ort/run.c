@@ -87,7 +87,7 @@ OrtStatus *session_run(const OrtSession *session, const OrtRunOptions *options,
                                  .observer = session->profile ? profile_observe : NULL,
                                  .observer_user = session->profile,
                                  .output_devices = devices};
-    uint64_t start = session->profile ? profile_now() : 0;
+    uint64_t start = session->profile ? clock_nanoseconds() : 0;
     TRY_SARD(sard_run(session->engine, inputs, outputs, &translated, &error));
     if (session->profile) profile_record(session->profile, "model_run", start);
     return NULL;

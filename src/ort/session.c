@@ -6,7 +6,7 @@
 // The model is at the path, or else in the bytes.
 static OrtStatus *load(OrtSession *session, const char *path, const void *bytes, size_t size,
                        const SardOptions *options) {
-    uint64_t start = profile_now();
+    uint64_t start = clock_nanoseconds();
     TRY_SARD(path ? sard_engine_load(path, options, &session->engine, &error)
                   : sard_engine_load_bytes(bytes, size, options, &session->engine, &error));
     session->info = sard_engine_info(session->engine);
@@ -32,10 +32,14 @@ static OrtStatus *create(const OrtEnv *environment, const char *path, const void
     return status;
 }
 
-OrtStatus *CreateSession(const OrtEnv *environment, const char *path,
+OrtStatus *CreateSession(const OrtEnv *environment, const OrtChar *path,
                          const OrtSessionOptions *options, OrtSession **session) {
     REQUIRE_GIVEN(path);
-    return create(environment, path, NULL, 0, options, session);
+    char *text = path_from_native(path);
+    OrtStatus *status =
+        text ? create(environment, text, NULL, 0, options, session) : out_of_memory();
+    free(text);
+    return status;
 }
 
 OrtStatus *CreateSessionFromArray(const OrtEnv *environment, const void *bytes, size_t size,
@@ -44,7 +48,7 @@ OrtStatus *CreateSessionFromArray(const OrtEnv *environment, const void *bytes, 
 }
 
 OrtStatus *CreateSessionWithPrepackedWeightsContainer(
-    const OrtEnv *environment, const char *path, const OrtSessionOptions *options,
+    const OrtEnv *environment, const OrtChar *path, const OrtSessionOptions *options,
     OrtPrepackedWeightsContainer *container UNUSED, OrtSession **session) {
     return CreateSession(environment, path, options, session);
 }

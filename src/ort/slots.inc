@@ -14,16 +14,16 @@ STATUS(CreateEnvWithCustomLogger, OrtLoggingFunction, void *, OrtLoggingLevel, c
     OrtEnv **)
 NO_EFFECT(EnableTelemetryEvents)
 NO_EFFECT(DisableTelemetryEvents)
-STATUS(CreateSession, const OrtEnv *, const char *, const OrtSessionOptions *, OrtSession **)
+STATUS(CreateSession, const OrtEnv *, const OrtChar *, const OrtSessionOptions *, OrtSession **)
 STATUS(CreateSessionFromArray, const OrtEnv *, const void *, size_t, const OrtSessionOptions *,
     OrtSession **)
 STATUS(Run, OrtSession *, const OrtRunOptions *, const char *const *, const OrtValue *const *,
     size_t, const char *const *, size_t, OrtValue **)
 STATUS(CreateSessionOptions, OrtSessionOptions **)
-STATUS(SetOptimizedModelFilePath, OrtSessionOptions *, const char *)
+STATUS(SetOptimizedModelFilePath, OrtSessionOptions *, const OrtChar *)
 STATUS(CloneSessionOptions, const OrtSessionOptions *, OrtSessionOptions **)
 STATUS(SetSessionExecutionMode, OrtSessionOptions *, ExecutionMode)
-STATUS(EnableProfiling, OrtSessionOptions *, const char *)
+STATUS(EnableProfiling, OrtSessionOptions *, const OrtChar *)
 STATUS(DisableProfiling, OrtSessionOptions *)
 STATUS(EnableMemPattern, OrtSessionOptions *)
 STATUS(DisableMemPattern, OrtSessionOptions *)
@@ -185,7 +185,7 @@ STATUS(CreateArenaCfgV2, const char *const *, const size_t *, size_t, OrtArenaCf
 STATUS(AddRunConfigEntry, OrtRunOptions *, const char *, const char *)
 STATUS(CreatePrepackedWeightsContainer, OrtPrepackedWeightsContainer **)
 NO_EFFECT(ReleasePrepackedWeightsContainer)
-STATUS(CreateSessionWithPrepackedWeightsContainer, const OrtEnv *, const char *,
+STATUS(CreateSessionWithPrepackedWeightsContainer, const OrtEnv *, const OrtChar *,
     const OrtSessionOptions *, OrtPrepackedWeightsContainer *, OrtSession **)
 STATUS(CreateSessionFromArrayWithPrepackedWeightsContainer, const OrtEnv *, const void *, size_t,
     const OrtSessionOptions *, OrtPrepackedWeightsContainer *, OrtSession **)

@@ -11,6 +11,12 @@
 #define INT64 ((ONNXTensorElementDataType)7)
 #define STRING ((ONNXTensorElementDataType)8)
 
+#ifdef _WIN32
+#define PATH(text) L##text
+#else
+#define PATH(text) text
+#endif
+
 #define OK(call)                                                    \
     do {                                                            \
         OrtStatus *status_ = (call);                                \

@@ -1,12 +1,12 @@
 // Sessions through the C ABI, on the model that mixed.onnxtxt describes.
+#include "base/host.h"
 #include "client.h"
 
-#include <semaphore.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-static const char MODEL[] = "tests/ort/mixed.onnx";
+static const OrtChar MODEL[] = PATH("tests/ort/mixed.onnx");
 static const char *const INPUTS[] = {"words", "scores", "factor"};
 static const char *const OUTPUTS[] = {"scaled", "echo", "named"};
 
@@ -26,7 +26,7 @@ static void keep_message(void *user, OrtLoggingLevel severity, const char *categ
     snprintf(fixture->log, sizeof fixture->log, "%s: %s", id, message);
 }
 
-static OrtStatus *reload(Fixture *fixture, const char *path) {
+static OrtStatus *reload(Fixture *fixture, const OrtChar *path) {
     API->ReleaseSession(fixture->session);
     return API->CreateSession(fixture->environment, path, fixture->options, &fixture->session);
 }
@@ -103,8 +103,9 @@ static void mistakes_have_the_expected_codes(void **state) {
                  ORT_INVALID_ARGUMENT, "'scaled'");
     assert_fails(API->Run(fixture->session, NULL, INPUTS, inputs, 1, OUTPUTS, 3, fixture->outputs),
                  ORT_INVALID_ARGUMENT, "'scores' is missing");
-    assert_fails(reload(fixture, "absent.onnx"), ORT_NO_SUCHFILE, "absent.onnx");
-    assert_fails(reload(fixture, "tests/ort/mixed.onnxtxt"), ORT_INVALID_PROTOBUF, "mixed.onnxtxt");
+    assert_fails(reload(fixture, PATH("absent 模型.onnx")), ORT_NO_SUCHFILE, "absent 模型.onnx");
+    assert_fails(reload(fixture, PATH("tests/ort/mixed.onnxtxt")), ORT_INVALID_PROTOBUF,
+                 "mixed.onnxtxt");
 }
 
 static void ports_are_described(void **state) {
@@ -213,7 +214,7 @@ static void a_binding_keeps_its_values_and_follows_new_shapes(void **state) {
 }
 
 typedef struct {
-    sem_t done;
+    atomic_bool done;
     size_t count;
     OrtStatus *status;
 } Reply;
@@ -223,17 +224,16 @@ static void keep_reply(void *user, OrtValue **outputs, size_t count, OrtStatus *
     Reply *reply = user;
     reply->count = count;
     reply->status = status;
-    sem_post(&reply->done);
+    reply->done = true;
 }
 
 static void run_async_passes_an_error_or_the_outputs_to_the_callback(void **state) {
     Fixture *fixture = *state;
-    Reply replies[2];
+    Reply replies[2] = {0};
     for (size_t i = 0; i < 2; i++) {
-        sem_init(&replies[i].done, 0, 0);
         OK(API->RunAsync(fixture->session, NULL, INPUTS, (const OrtValue **)fixture->inputs, i + 1,
                          OUTPUTS, 3, fixture->outputs, keep_reply, &replies[i]));
-        sem_wait(&replies[i].done);
+        while (!replies[i].done) thread_sleep(1);
         assert_int_equal(replies[i].count, 3 * i);
     }
     assert_fails(replies[0].status, ORT_INVALID_ARGUMENT, "'scores' is missing");
@@ -244,18 +244,37 @@ static void run_async_passes_an_error_or_the_outputs_to_the_callback(void **stat
 static void a_profile_lists_the_steps_of_a_run(void **state) {
     Fixture *fixture = *state;
     char *path, content[4096] = {0};
-    OK(API->EnableProfiling(fixture->options, P_tmpdir "/sard-profile"));
+    OK(API->EnableProfiling(fixture->options, PATH("/tmp/sard-profil-é")));
     OK(reload(fixture, MODEL));
     OK(run(fixture, NULL));
     OK(API->SessionEndProfiling(fixture->session, host(), &path));
-    FILE *file = fopen(path, "r");
+    FILE *file = stream_open(path, false);
     assert_non_null(file);
     assert_true(fread(content, 1, sizeof content - 1, file) > 0);
     fclose(file);
-    unlink(path);
+    path_remove(path);
     OK(API->AllocatorFree(host(), path));
     assert_non_null(strstr(content, "\"op_name\": \"Mul\""));
     assert_non_null(strstr(content, "\"model_run\", \"args\": {}}\n]\n"));
+}
+
+static bool holds(const char *bytes, size_t size, const char *word) {
+    for (size_t i = 0; i + strlen(word) <= size; i++)
+        if (memcmp(bytes + i, word, strlen(word)) == 0) return true;
+    return false;
+}
+
+static void a_model_saved_under_a_name_in_any_letters_loads_from_it(void **state) {
+    Fixture *fixture = *state;
+    OK(API->SetOptimizedModelFilePath(fixture->options, PATH("/tmp/sard-模型-🙂.onnx")));
+    OK(reload(fixture, MODEL));
+    API->ReleaseSession(fixture->session);
+    OK(API->CreateSession(fixture->environment, PATH("/tmp/sard-模型-🙂.onnx"), NULL,
+                          &fixture->session));
+    assert_true(file_exists("/tmp/sard-模型-🙂.onnx"));
+    path_remove("/tmp/sard-模型-🙂.onnx");
+    OK(run(fixture, NULL));
+    assert_right_answers(fixture);
 }
 
 static void a_model_compiled_to_memory_gives_the_same_answers(void **state) {
@@ -267,7 +286,7 @@ static void a_model_compiled_to_memory_gives_the_same_answers(void **state) {
     OK(compiler->CreateModelCompilationOptionsFromSessionOptions(fixture->environment,
                                                                  fixture->options, &compilation));
     OK(compiler->ModelCompilationOptions_SetInputModelPath(compilation, MODEL));
-    OK(compiler->ModelCompilationOptions_SetOutputModelPath(compilation, "tests"));
+    OK(compiler->ModelCompilationOptions_SetOutputModelPath(compilation, PATH("tests")));
     OK(compiler->ModelCompilationOptions_SetFlags(compilation,
                                                   OrtCompileApiFlags_ERROR_IF_OUTPUT_FILE_EXISTS));
     assert_fails(compiler->CompileModel(fixture->environment, compilation), ORT_FAIL,
@@ -276,7 +295,7 @@ static void a_model_compiled_to_memory_gives_the_same_answers(void **state) {
     OK(compiler->CompileModel(fixture->environment, compilation));
     compiler->ReleaseModelCompilationOptions(compilation);
 
-    assert_non_null(memmem(bytes, size, "EPContext", strlen("EPContext")));
+    assert_true(holds(bytes, size, "EPContext"));
     API->ReleaseSession(fixture->session);
     OK(API->CreateSessionFromArray(fixture->environment, bytes, size, NULL, &fixture->session));
     OK(API->AllocatorFree(host(), bytes));
@@ -298,6 +317,7 @@ int main(void) {
         SESSION_TEST(a_binding_keeps_its_values_and_follows_new_shapes),
         SESSION_TEST(run_async_passes_an_error_or_the_outputs_to_the_callback),
         SESSION_TEST(a_profile_lists_the_steps_of_a_run),
+        SESSION_TEST(a_model_saved_under_a_name_in_any_letters_loads_from_it),
         SESSION_TEST(a_model_compiled_to_memory_gives_the_same_answers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

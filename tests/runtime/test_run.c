@@ -3,10 +3,17 @@
 #include "onnx/model.h"
 #include "support/trial.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+// Neither the thread sanitizer nor qemu can follow threads that start after a fork.
+#if (defined(__unix__) || defined(__APPLE__)) && !defined(__SANITIZE_THREAD__) && !defined(EMULATED)
+#define CAN_FORK
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 enum { WIDTH = 64, MOST_ROWS = 96 };
 
@@ -28,7 +35,7 @@ static Value *reshape_by_data(Builder *builder, Value *x) {
                 "Reshape");
 }
 
-static void remove_file(void *path) { unlink(path); }
+static void remove_file(void *path) { (void)remove(path); }
 
 // Writes a model from float[rows, WIDTH] to the same, and returns its path.
 static const char *write_model(Arena *arena) {
@@ -54,7 +61,7 @@ static const char *write_model(Arena *arena) {
                           .graph_name = "",
                           .graph_description = ""};
     Model model = {.info = info, .graph = trial.builder.graph, .defaults = (Datum *[]){NULL}};
-    char *path = arena_format(arena, "/tmp/sard-test-%d.onnx", (int)getpid());
+    char *path = arena_format(arena, "/tmp/sard-test-%" PRIu64 ".onnx", process_identity());
     arena_defer(arena, remove_file, path);
     ASSERT_OK(model_write(&model, path, &error), &error);
     return path;
@@ -211,9 +218,7 @@ static void eight_threads_get_a_lone_callers_bits(void **state) {
 }
 
 static void a_forked_child_runs_and_frees_its_parents_engine(void **state) {
-#ifdef __SANITIZE_THREAD__
-    skip(); // The thread sanitizer cannot follow threads that start after a fork.
-#endif
+#ifdef CAN_FORK
     SardEngine *engine = load(write_model(*state));
     SardValue *input = own_rows(*state, MOST_ROWS), *expected = answer(*state, engine, input);
     pid_t child = fork();
@@ -228,6 +233,10 @@ static void a_forked_child_runs_and_frees_its_parents_engine(void **state) {
     assert_int_equal(result, 0);
     assert_true(same_bits(answer(*state, engine, input), expected));
     sard_engine_free(engine);
+#else
+    (void)state;
+    skip();
+#endif
 }
 
 int main(void) {

@@ -1,4 +1,5 @@
 // Files on Windows.
+#include "base/file_system.h"
 #include "base/windows/wide.h"
 
 #include <string.h>
@@ -26,8 +27,7 @@ static bool fits(DWORD length) {
     return length > 0 && length < PATH_CAPACITY;
 }
 
-// Windows refuses a long path unless it is absolute and has the prefix \\?\.
-static bool to_native(const char *path, WidePath *native) {
+bool path_to_native(const char *path, WidePath *native) {
     WidePath full;
     if (!widen(path, native)) return false;
     DWORD length = GetFullPathNameW(native->text, PATH_CAPACITY, full.text, NULL);
@@ -41,7 +41,7 @@ static bool to_native(const char *path, WidePath *native) {
 
 static HANDLE open_entry(const char *path, DWORD access, DWORD disposition, DWORD flags) {
     WidePath native;
-    if (!to_native(path, &native)) return INVALID_HANDLE_VALUE;
+    if (!path_to_native(path, &native)) return INVALID_HANDLE_VALUE;
     // Only a backup may open a folder.
     return CreateFileW(native.text, access, SHARE_ALL, NULL, disposition,
                        flags | FILE_FLAG_BACKUP_SEMANTICS, NULL);
@@ -119,7 +119,8 @@ static bool write_pieces(HANDLE handle, const Pieces *pieces) {
 Status file_write_through(const char *temporary, const char *path, const Pieces *pieces,
                           Error *error) {
     WidePath from, to;
-    if (!to_native(temporary, &from) || !to_native(path, &to)) return fail("write", path, error);
+    if (!path_to_native(temporary, &from) || !path_to_native(path, &to))
+        return fail("write", path, error);
     HANDLE handle = open_entry(temporary, GENERIC_WRITE, CREATE_NEW, 0);
     if (handle == INVALID_HANDLE_VALUE) return fail("write", path, error);
 
@@ -136,7 +137,7 @@ Status file_write_through(const char *temporary, const char *path, const Pieces 
 
 Status folder_create_one(const char *path, Error *error) {
     WidePath native;
-    bool created = to_native(path, &native) && CreateDirectoryW(native.text, NULL);
+    bool created = path_to_native(path, &native) && CreateDirectoryW(native.text, NULL);
     return created ? SARD_OK : fail("create the folder", path, error);
 }
 

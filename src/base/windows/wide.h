@@ -1,7 +1,7 @@
 // Between Sard's UTF-8 and the UTF-16 of Windows.
 #pragma once
 
-#include "base/file_system.h"
+#include "base/path.h"
 
 #define WIN32_LEAN_AND_MEAN
 #include <windows.h>
@@ -19,3 +19,6 @@ static inline bool widen(const char *text, WidePath *wide) {
 static inline bool narrow(const wchar_t *wide, char *text, int capacity) {
     return WideCharToMultiByte(CP_UTF8, 0, wide, -1, text, capacity, NULL, NULL);
 }
+
+// Also gives a long path the form without which Windows refuses it: absolute, with a prefix.
+bool path_to_native(const char *path, WidePath *native);
