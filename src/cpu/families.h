@@ -23,6 +23,10 @@ FAMILY(recurrent)
 FAMILY(cache)
 FAMILY(spectrum)
 
+// Training.
+FAMILY(training_attention)
+FAMILY(training_rows)
+
 // General.
 FAMILY(reduce)
 FAMILY(search)

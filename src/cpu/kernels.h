@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/quantized_kernels.h"
+#include "cpu/training_kernels.h"
 #include "cpu/tree_kernels.h"
 #include "ops/elementwise.h"
 #include "ops/fourier.h"
@@ -235,6 +236,7 @@ typedef struct {
     const BlendKernels *blend;
     const FourierKernels *fourier;
     const TreeKernels *trees;
+    const TrainingKernels *training;
     const QuantizeKernels *quantize;
     const ByteKernels *bytes;
     const BlockKernels *blocks;

@@ -26,9 +26,12 @@ static inline uint64_t dropout_row_key(int64_t seed, int64_t stream, int64_t row
     return split_mix(split_mix((uint64_t)seed, (uint64_t)stream), (uint64_t)row);
 }
 
+#define DROPOUT_STEP 0x9E3779B9u
+#define DROPOUT_MIXER 0x85EBCA6Bu
+
 static inline bool dropout_keeps(uint64_t row_key, uint32_t column, uint32_t threshold) {
-    uint32_t bits = (uint32_t)row_key + column * 0x9E3779B9u;
-    return (bits ^ bits >> 15 ^ (uint32_t)(row_key >> 32)) * 0x85EBCA6Bu >= threshold;
+    uint32_t bits = (uint32_t)row_key + column * DROPOUT_STEP;
+    return (bits ^ bits >> 15 ^ (uint32_t)(row_key >> 32)) * DROPOUT_MIXER >= threshold;
 }
 
 // DropoutMask(seed, shape) -> bool, true where an element is kept. Its attributes are a Dropping.
@@ -86,3 +89,5 @@ enum { ENTROPY_DLOSSES, ENTROPY_LOGITS, ENTROPY_LABELS, ENTROPY_LOG_SUM };
 typedef struct {
     int64_t ignore_index;
 } CrossEntropy;
+
+Status label_check(int64_t label, int64_t classes, Error *error);

@@ -117,6 +117,24 @@ INLINE Vector vector_gelu_tanh(Vector x) {
     return x * falling_sigmoid(x * POLYNOMIAL(x * x, -1.59576912f * 0.044715f, -1.59576912f));
 }
 
+// The derivative of x * sigmoid(u), where `rise` is x times the derivative of u.
+INLINE Vector vector_gated_slope(Vector u, Vector rise) {
+    Vector small = vector_exp_bounded(-vector_abs(u)), large = 1 / (1 + small);
+    return large *
+           vector_fma(rise, small * large, vector_select(u < 0, small, vector_broadcast(1)));
+}
+
+INLINE Vector vector_gelu_slope(Vector x) {
+    Vector tail = 0.5f * vector_erfc_positive(vector_abs(x) * 0.707106781f);
+    return vector_fma(0.398942280f * x, vector_exp_bounded(-0.5f * x * x),
+                      vector_select(x < 0, tail, 1 - tail));
+}
+
+INLINE Vector vector_gelu_tanh_slope(Vector x) {
+    Vector linear = 1.59576912f * x, cubic = 0.044715f * linear * x * x;
+    return vector_gated_slope(linear + cubic, linear + 3 * cubic);
+}
+
 // tanh(log(1 + e)) is n / (n + 2), with n = e * (e + 2).
 INLINE Vector vector_mish(Vector x) {
     Vector e = vector_exp_bounded(vector_min(vector_broadcast(20), x)), n = e * (e + 2);

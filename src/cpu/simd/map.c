@@ -83,6 +83,9 @@ INLINE Vector vector_expm1(Vector x) {
     X(MISH, vector_mish(x))                                                                        \
     X(GELU, vector_gelu(x))                                                                        \
     X(GELU_TANH, vector_gelu_tanh(x))                                                              \
+    X(SWISH_SLOPE, vector_gated_slope(alpha * x, alpha * x))                                       \
+    X(GELU_SLOPE, vector_gelu_slope(x))                                                            \
+    X(GELU_TANH_SLOPE, vector_gelu_tanh_slope(x))                                                  \
     X(IS_NAN, truth(x != x))                                                                       \
     X(NOT, truth(x == 0))                                                                          \
     X(ADD, x + y)                                                                                  \

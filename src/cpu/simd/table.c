@@ -14,6 +14,7 @@ const Kernels FOR_THIS_VARIANT(kernels) = {
     .winograd = &FOR_THIS_SET(winograd),
     .fourier = &FOR_THIS_SET(fourier),
     .trees = &FOR_THIS_SET(trees),
+    .training = &FOR_THIS_SET(training),
     .quantize = &FOR_THIS_SET(quantize),
     .bytes = &FOR_THIS_VARIANT(bytes),
     .blocks = &FOR_THIS_VARIANT(blocks),

@@ -16,6 +16,7 @@ extern const BlendKernels FOR_THIS_SET(blend);
 extern const WinogradKernels FOR_THIS_SET(winograd);
 extern const FourierKernels FOR_THIS_SET(fourier);
 extern const TreeKernels FOR_THIS_SET(trees);
+extern const TrainingKernels FOR_THIS_SET(training);
 extern const QuantizeKernels FOR_THIS_SET(quantize);
 extern const ByteKernels FOR_THIS_VARIANT(bytes);
 extern const BlockKernels FOR_THIS_VARIANT(blocks);

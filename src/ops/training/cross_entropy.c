@@ -22,7 +22,7 @@ static Status gradient_shape(const ShapeCall *call, Error *error) {
     return EXPECT_DIMS(&inputs[ENTROPY_LOG_SUM], "log_sum", error, logits->dims[0]);
 }
 
-static Status label_check(int64_t label, int64_t classes, Error *error) {
+Status label_check(int64_t label, int64_t classes, Error *error) {
     REQUIRE(label >= 0 && label < classes, error,
             "index %" PRId64 " is out of range for an axis of size %" PRId64, label, classes);
     return SARD_OK;
