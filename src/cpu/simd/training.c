@@ -47,7 +47,7 @@ static void drop(const RowDropout *dropout, float *row, int64_t count) {
 
 static int64_t visible_length(const float *mask, int64_t count) {
     int64_t length = count;
-    while (length >= LANES && vector_all(vector_load(mask + length - LANES) < HIDDEN))
+    while (length >= LANES && !mask_any(~(vector_load(mask + length - LANES) < HIDDEN)))
         length -= LANES;
     while (length > 0 && mask[length - 1] < HIDDEN) length--;
     return length ? length : count;
