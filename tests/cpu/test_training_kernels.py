@@ -74,7 +74,9 @@ def test_normalization_gradient(shape, centred, has_extras):
     inputs = [noise(*shape), noise(*shape, seed=1) + 2]
     extras = [noise(shape[-1], seed=2), noise(*shape, seed=3)] if has_extras else []
     outputs = 3 if has_extras else 1
-    compare("NormalizationGradient", inputs + extras, outputs, epsilon=0.01, centred=centred, **SARD)
+    compare(
+        "NormalizationGradient", inputs + extras, outputs, epsilon=0.01, centred=centred, **SARD
+    )
 
 
 @pytest.mark.parametrize("classes", [1, 13, 5003])

@@ -105,7 +105,7 @@ IN_SARD = {
     "views": lambda x, y: (
         x.view(-1, 4), x.permute(2, 0, 1), x[:, 1:] * 2, x[:, -1] * 2, x[:, -2:, :-3] * 2, y.mT * 2,
         x[None].squeeze(0) * 2, y[:, :1].expand_as(y) * 2, *x.split([3, 5], -1), *y.chunk(2, -1),
-        x.transpose(0, 1).reshape(-1, 8), x.detach()[:, ::2], y[..., :2].unbind(-1)[1] * 2,
+        x.transpose(0, 1).reshape(-1, 8), x.detach()[:, ::2] * 2, y[..., :2].unbind(-1)[1] * 2,
     ),
     "joins": lambda x, y: (
         torch.cat([x, y[:, 1:]], 1), torch.stack([x, y], -1), torch.cat([x.new_empty(0), y], -2),
@@ -180,6 +180,19 @@ def test_spelt_out_functions_are_recognised(device):
     assert counts["aten.gelu_backward"] == counts["sard.normalization_backward"] == 2
 
 
+def test_repeated_heads_and_swapped_halves_are_not_spelt_out(device):
+    def function(x, y):
+        repeated = heads(y[..., :4])[:, :, None, :, :].expand(3, 2, 2, 5, 2).reshape(3, 4, 5, 2)
+        tiled = heads(y[..., 4:])[:, None, :, :, :].expand(3, 2, 2, 5, 2).reshape(3, 4, 5, 2)
+        query = heads(x, 4)
+        query = torch.cat([-query[..., 1:], query[..., :1]], -1)
+        return attend(query, repeated, repeated), attend(query, repeated, tiled)
+
+    counts = compare(function, device).in_sard
+    assert counts["aten.sum"] == 2  # The gradients of the second attention's key and value.
+    assert not counts["aten.slice_backward"]
+
+
 def test_their_near_misses_are_not(device):
     def function(x, y):
         misses = gelu(x, 0.05), rms(x, 1), gelu_with_a_frozen_gate(y), rms_of_what_then_changes(y)
@@ -190,6 +203,7 @@ def test_their_near_misses_are_not(device):
 
 def test_a_convolution_that_cuts_patches_is_a_product(device):
     def function(x, y):
-        return (F.conv2d(x[None], y[:, :3, :6].reshape(3, 3, 2, 3), y[0, 0, :3], (2, 3)).view(-1),)
+        filters = y[:, :3, :6].contiguous().view(3, 3, 2, 3)
+        return (F.conv2d(x[None], filters, y[0, 0, :3], (2, 3)).view(-1),)
 
     assert not any("conv" in name for name in compare(function, device).in_pytorch)

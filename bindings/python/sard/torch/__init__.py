@@ -1,6 +1,7 @@
 """Speeds up PyTorch training: `model = sard.torch.accelerate(model)`. See docs/training.md."""
 
 import itertools
+import logging
 import types
 import weakref
 from collections.abc import Callable
@@ -32,8 +33,18 @@ def _own_copy(function: Callable[..., Any]) -> Callable[..., Any]:
     return types.FunctionType(code, function.__globals__)
 
 
+def _tracing_settings() -> dict[str, object]:
+    config = torch._dynamo.config
+    # Hugging Face adds this method to loggers. A call of it would cut the graph in two for good.
+    hints = {method} if (method := getattr(logging.Logger, "warning_once", None)) else set()
+    return {
+        "recompile_limit": max(config.recompile_limit, _MOST_GRAPHS),
+        "ignore_logging_functions": config.ignore_logging_functions | hints,
+    }
+
+
 def accelerate(model: Model) -> Model:
-    """Makes calls of the model, and their backward passes, run in Sard. Returns the model itself."""
+    """Makes the model's forward and backward passes run in Sard, and returns the model itself."""
     if not isinstance(model, torch.nn.Module):
         raise TypeError(
             f"expected a torch.nn.Module, found {type(model).__name__};"
@@ -47,8 +58,7 @@ def accelerate(model: Model) -> Model:
     def call(*arguments: Any, **keywords: Any) -> Any:
         if torch.compiler.is_compiling():  # The model is part of a larger one.
             return _call(model, *arguments, **keywords)
-        limit = max(torch._dynamo.config.recompile_limit, _MOST_GRAPHS)
-        with history.recording(), torch._dynamo.config.patch(recompile_limit=limit):
+        with history.recording(), torch._dynamo.config.patch(_tracing_settings()):
             return compiled(model, *arguments, **keywords)
 
     model._compiled_call_impl = call

@@ -1,6 +1,6 @@
-"""A backward pass that skips the outputs which the loss does not depend on.
+"""Takes the zeros out of a backward pass.
 
-AOTAutograd would otherwise fill a tensor with zeros for each, such as a language model's logits.
+Most come from outputs that the loss does not depend on, such as a language model's logits.
 """
 
 from collections.abc import Sequence
@@ -85,10 +85,14 @@ def _without(source: Graph, absent: Sequence[str]) -> Graph:
                 _bypass_sum(node, zero)
         elif not zero.isdisjoint(sources) and tensors_of(node):
             zero.add(node)
+    _drop_unused(graph)
+    return graph
+
+
+def _drop_unused(graph: Graph) -> None:
     for node in reversed(graph.nodes):
         if node.op == "call_function" and not node.users and not node.is_impure():
             graph.erase_node(node)
-    return graph
 
 
 def _bypass_sum(node: Node, zero: set[Node]) -> None:
@@ -99,12 +103,30 @@ def _bypass_sum(node: Node, zero: set[Node]) -> None:
             node.target, node.args = copy, (term, strides)
 
 
+def _join_halves(graph: Graph) -> None:
+    """Two parts of a tensor each have a gradient padded with zeros. Their sum is a concatenation."""
+    for node in graph.find_nodes(op="call_function", target=aten.add.Tensor):
+        parts = [x for x in node.args if getattr(x, "target", None) is aten.slice_backward.default]
+        if len(parts) != 2 or node.kwargs or not node.meta["val"].is_contiguous():
+            continue
+        first, second = sorted(parts, key=lambda part: part.args[3] != 0)
+        (head, _, axis, start, _, step), (tail, *_) = first.args, second.args
+        if (start, step) != (0, 1) or (second.args[2], second.args[5]) != (axis, 1):
+            continue
+        lengths = [sizes_of(x.meta["val"].shape)[axis] for x in (head, tail, node)]
+        is_cut = second.args[3] == lengths[0] and lengths[0] + lengths[1] == lengths[2]
+        if is_cut and _type_and_shape(first) == _type_and_shape(second):
+            node.target, node.args = aten.cat.default, ([head, tail], axis)
+    _drop_unused(graph)
+
+
 def _is_tangent(node: Node) -> bool:
     return node.op == "placeholder" and node.name.startswith("tangents") and bool(tensors_of(node))
 
 
 def compile_backward(module: GraphModule, report: GraphReport) -> Program:
     """Compiles at first need, once for each set of gradients that are left out."""
+    _join_halves(module.graph)
     inputs = module.graph.find_nodes(op="placeholder")
     tangents = [(position, node.name) for position, node in enumerate(inputs) if _is_tangent(node)]
     programs: dict[tuple[str, ...], Program] = {}

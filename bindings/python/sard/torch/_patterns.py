@@ -49,6 +49,10 @@ def _operands(node: Any, name: str) -> tuple[Any, ...]:
     return tuple(node.args) if matches else ()
 
 
+def _first_operand(node: object, name: str) -> Any:
+    return next(iter(_operands(node, name)), None)
+
+
 def _is_number(operand: object) -> bool:
     return isinstance(operand, int | float)
 
@@ -137,7 +141,7 @@ def _match_rms(node: Node) -> Call | None:
     """x * rsqrt(mean(x ** 2, -1, keepdim=True) + epsilon)"""
     factors = _operands(node, "mul")
     for x, root in (factors, factors[::-1]) if len(factors) == 2 else ():
-        mean, epsilon = _plus_number(next(iter(_operands(root, "rsqrt")), None)) or (None, 0)
+        mean, epsilon = _plus_number(_first_operand(root, "rsqrt")) or (None, 0)
         tensor = _tensor(x)
         if tensor is None or not (tensor.dtype == torch.float32 and tensor.is_contiguous()):
             continue
@@ -163,6 +167,49 @@ def _match_rms_scale(node: Node) -> Call | None:
     return None
 
 
+# ---- Grouped heads ----
+
+_ALL = slice(None)
+
+
+def _attend_in_groups(*arguments: Any) -> Tensor:
+    *others, scale = arguments
+    return functional.scaled_dot_product_attention(*others, scale=scale, enable_gqa=True)
+
+
+def _unrepeated(node: object) -> Any:
+    """x, if the node is x[:, :, None, :, :].expand(...).reshape(...) with more heads."""
+    expanded = _first_operand(node, "reshape")
+    widened = _first_operand(expanded, "expand")
+    x, index = _operands(widened, "getitem") or (None, None)
+    if index not in ((_ALL, _ALL, None), (_ALL, _ALL, None, _ALL, _ALL)):
+        return None
+    source, stretched, result = map(_tensor, (x, expanded, node))
+    if source is None or stretched is None or result is None or source.dim() != 4:
+        return None
+    batch, groups, *rest = source.shape
+    repeats = stretched.shape[2]
+    is_repeat = stretched.shape == (batch, groups, repeats, *rest)
+    return x if is_repeat and result.shape == (batch, groups * repeats, *rest) else None
+
+
+def _match_grouped_heads(node: Node) -> Call | None:
+    if node.target is not functional.scaled_dot_product_attention:
+        return None
+    given: dict[str, Any] = {"attn_mask": None, "dropout_p": 0.0, "is_causal": False, "scale": None}
+    given |= dict(zip(("query", "key", "value", *given), node.args, strict=False), **node.kwargs)
+    query, key, value = (
+        given.pop("query"),
+        *map(_unrepeated, (given.pop("key"), given.pop("value"))),
+    )
+    if given.pop("enable_gqa", False) or key is None or value is None:
+        return None
+    shapes = [item.meta["example_value"].shape for item in (query, key, value)]
+    if len(shapes[0]) != 4 or shapes[1][1] != shapes[2][1] or shapes[0][1] % shapes[1][1]:
+        return None
+    return _attend_in_groups, (query, key, value, *given.values())
+
+
 # ---- Cross-entropy ----
 
 _REDUCTIONS = "none", "mean", "sum"
@@ -181,7 +228,7 @@ def _match_cross_entropy(node: Node) -> Call | None:
     rows, labels, *legacy, ignore_index, reduce, reduction, smoothing = call.args
     if legacy != [None, None] or reduce is not None or smoothing or not _is_number(ignore_index):
         return None
-    wide = (_operands(rows, "view") or _operands(rows, "reshape") or [rows])[0]
+    wide = _first_operand(rows, "view") or _first_operand(rows, "reshape") or rows
     logits = _cast_source(wide)
     matrix, source = _tensor(rows), _tensor(logits)
     if matrix is None or source is None or logits is wide or matrix.dtype != torch.float32:
@@ -193,7 +240,7 @@ def _match_cross_entropy(node: Node) -> Call | None:
     return _cross_entropy, (logits, labels, _REDUCTIONS.index(reduction), ignore_index)
 
 
-_MATCHERS = _match_gelu, _match_rms, _match_rms_scale, _match_cross_entropy
+_MATCHERS = _match_gelu, _match_rms, _match_rms_scale, _match_grouped_heads, _match_cross_entropy
 
 
 def rewrite(module: GraphModule) -> None:
