@@ -1,4 +1,5 @@
 // Rules that give a product or convolution the residual and the activation that follow it.
+#include "ops/indexing.h"
 #include "ops/training.h"
 #include "opt/product.h"
 
@@ -116,7 +117,27 @@ static bool fuse_gradient_sum(Rewriter *rewriter, Node *add) {
     return false;
 }
 
+static bool is_zeros(const Value *value) {
+    const Node *expand = producer_of(value, "Expand");
+    return constant_is_all(expand ? expand->inputs[0] : value, 0);
+}
+
+// An embedding's gradient is scattered into zeros, and then added to that of a tied weight.
+static bool scatter_into_addend(Rewriter *rewriter, Node *add) {
+    for (int side = 0; side < 2; side++) {
+        Node *scatter = sole_producer_of(add->inputs[side], "ScatterND");
+        if (!scatter || ((const Scatter *)scatter->attributes)->reduction != SCATTER_ADD ||
+            add->outputs[0]->shape.type != SARD_FLOAT32 || !is_zeros(scatter->inputs[0]) ||
+            !shape_same_dims(&add->inputs[0]->shape, &add->inputs[1]->shape))
+            continue;
+        rewrite_input(rewriter, scatter, 0, add->inputs[!side]);
+        return rewrite_absorb(rewriter, scatter, add);
+    }
+    return false;
+}
+
 const Rule epilogue_rules[] = {
+    {"fuse_gradient_sum", STAGE_LINEAR, "Add", scatter_into_addend},
     {"fuse_residual", STAGE_EPILOGUE, "Add", fuse_residual},
     {"fuse_gradient_sum", STAGE_EPILOGUE, "Add", fuse_gradient_sum},
     {"fuse_activation", STAGE_EPILOGUE, NULL, fuse_activation},

@@ -1,4 +1,4 @@
-"""Training on the GPU, against eager PyTorch there."""
+"""What tests/torch leaves out of training on the GPU: 16-bit floats, streams and late errors."""
 
 import copy
 
@@ -9,20 +9,18 @@ pytestmark = needs_gpu
 torch = pytest.importorskip("torch")
 training = pytest.importorskip("support.training")
 
-each_model = pytest.mark.parametrize("name", training.TRANSFORMERS)
-
 
 @pytest.fixture(autouse=True)
 def exact_convolutions(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
 
 
-def twins(name, dropout=0.0):
-    return training.twins(training.transformer(name, dropout).cuda())
+def twins(name):
+    return training.twins(training.transformer(name).cuda())
 
 
-def batch(name, seed=0, **sizes):
-    return training.batch_for(name, seed, device="cuda", **sizes)
+def batch(name, seed=0):
+    return training.batch_for(name, seed, device="cuda")
 
 
 def backward(model, inputs, dtype=None):
@@ -36,17 +34,7 @@ def gradients(model):
     return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
 
 
-@each_model
-def test_gradients_agree_as_sizes_change(name):
-    eager, fast = twins(name)
-    for size, length in [(3, 19), (2, 70), (5, 131)]:
-        inputs = batch(name, size=size, length=length)
-        training.assert_close(backward(fast, inputs), backward(eager, inputs))
-        training.assert_same_gradients(fast, eager)
-    training.assert_heavy_work_in_sard(fast)
-
-
-@each_model
+@pytest.mark.parametrize("name", training.TRANSFORMERS)
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 def test_autocast_is_as_exact_as_in_pytorch(name, dtype):
     eager, fast = twins(name)
@@ -56,33 +44,6 @@ def test_autocast_is_as_exact_as_in_pytorch(name, dtype):
     ours, theirs = ((gradients(model) - gradients(exact)).norm() for model in (fast, eager))
     assert ours <= 2 * theirs
     training.assert_heavy_work_in_sard(fast)
-
-
-def loss_curve(model, batches):
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
-    losses = []
-    for inputs in batches:
-        losses.append(backward(model, inputs))
-        optimizer.step()
-        optimizer.zero_grad()
-    return torch.stack(losses)
-
-
-@each_model
-def test_loss_curves_agree(name):
-    batches = [batch(name, seed) for seed in range(100)]
-    theirs, ours = (loss_curve(model, batches) for model in twins(name))
-    assert theirs[-10:].mean() < 0.9 * theirs[:10].mean()
-    torch.testing.assert_close(ours, theirs, rtol=0.01, atol=0)
-
-
-def test_dropout_follows_the_seed():
-    _, fast = twins("gpt2", dropout=0.2)
-    losses = []
-    for seed in (1, 2, 1):
-        torch.manual_seed(seed)
-        losses.append(backward(fast, batch("gpt2")))
-    assert losses[0] == losses[2] != losses[1]
 
 
 @pytest.mark.parametrize("make_stream", ["default_stream", "Stream"])

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 from kernel_cases import Case, integers
 from onnx import TensorProto
-from support.graphs import build, build_op, element_type, f32, i64, noise, op
+from support.graphs import build, build_op, f32, i64, noise, op
 
 SARD = {"domain": "ai.sard"}
 BF16 = np.dtype(ml_dtypes.bfloat16)
@@ -134,25 +134,22 @@ for dtype in TYPES:
             {"axes": i64([0, 1])},
         )
 
-    # A linear layer under autocast, with a width that leaves its rows unaligned.
-    nodes = [
-        op("Cast", "weights", "narrow", to=element_type(np.zeros(0, dtype))),
-        op("Transpose", "narrow", "turned"),
-        op("MatMul", "x turned", "y"),
-        op("MatMul", "dy narrow", "dx"),
-        op("Transpose", "dy", "dy_turned"),
-        op("MatMul", "dy_turned x", "dnarrow"),
-        op("Cast", "dnarrow", "dweights", to=TensorProto.FLOAT),
-    ]
-    feeds = {"x": noise(96, 64, dtype=dtype), "dy": noise(96, 1001, dtype=dtype)}
-    add(
-        f"odd layer {dtype}",
-        "realign",
-        nodes,
-        feeds | {"weights": noise(1001, 64)},
-        "y dx dweights",
-    )
-
-nodes = [op("ScatterND", "table indices dy", "dtable", reduction="add")]
-feeds = {"table": noise(50, 96), "indices": integers(0, 50, 700, 1), "dy": noise(700, 96)}
-add("embedding gradient", "scatter", nodes, feeds, "dtable")
+# A layer under autocast whose weight is also an embedding. Its sizes leave rows unaligned.
+nodes = [
+    op("Cast", "weights", "narrow", to=TensorProto.BFLOAT16),
+    op("Transpose", "narrow", "turned"),
+    op("MatMul", "x turned", "product"),
+    op("Add", "product bias", "y"),
+    op("MatMul", "dy narrow", "dproduct"),
+    op("Add", "dproduct x", "dx"),
+    op("Transpose", "dy", "dy_turned"),
+    op("MatMul", "dy_turned x", "dnarrow"),
+    op("Cast", "dnarrow", "dwide", to=TensorProto.FLOAT),
+    op("ScatterND", "dwide indices dembedded", "dweights", reduction="add"),
+]
+for rows, depth, columns in [(96, 64, 1001), (520, 512, 3007), (1001, 803, 1002)]:
+    shapes = {"x": (rows, depth), "dy": (rows, columns), "bias": (columns,)}
+    feeds = {name: noise(*shape, dtype=BF16) for name, shape in shapes.items()}
+    feeds |= {"weights": noise(columns, depth), "dembedded": 30 * noise(700, depth)}
+    feeds["indices"] = integers(0, 50, 700, 1)
+    add(f"odd layer {rows}x{depth}x{columns}", "realign", nodes, feeds, "y dx dweights")

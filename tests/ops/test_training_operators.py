@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 from support.front import report
-from support.graphs import REFERENCE, assert_close, build, build_op, i64, noise, op, refuse_op, run
+from support.graphs import (
+    REFERENCE,
+    assert_close,
+    build,
+    build_op,
+    f32,
+    i64,
+    noise,
+    op,
+    refuse_op,
+    run,
+)
 
 SARD = {"domain": "ai.sard"}
 SEED = i64([12345])
@@ -90,6 +101,12 @@ def test_normalization_gradient(centred):
     assert_are_gradients(gradients, loss, [x, scale, doubles(10, seed=2)])
 
 
+def checked_operations(model, feeds, folder):
+    assert_close(run(model, feeds), run(model, feeds, **REFERENCE))
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    return [step["operation"] for step in report("explain", folder / "model.onnx")["steps"]]
+
+
 @pytest.mark.parametrize(
     ("addend", "outputs", "fuses"),
     [
@@ -107,10 +124,24 @@ def test_the_sum_after_a_normalization_gradient_is_fused(addend, outputs, fuses,
     ]
     feeds = {"dy": noise(6, 10), "x": noise(6, 10, seed=1), "addend": noise(*addend, seed=2)}
     model = build(nodes, feeds, outputs.split())
-    assert_close(run(model, feeds), run(model, feeds, **REFERENCE))
-    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
-    steps = report("explain", tmp_path / "model.onnx")["steps"]
-    assert ("NormalizationGradient+Add" in [step["operation"] for step in steps]) == fuses
+    assert ("NormalizationGradient+Add" in checked_operations(model, feeds, tmp_path)) == fuses
+
+
+@pytest.mark.parametrize(
+    ("filler", "reduction", "rows", "fuses"),
+    [(0, "add", 6, True), (1, "add", 6, False), (0, "max", 6, False), (0, "add", 1, False)],
+)
+def test_an_embedding_gradient_is_scattered_into_its_addend(
+    filler, reduction, rows, fuses, tmp_path
+):
+    nodes = [
+        op("Expand", "filler shape", "empty"),
+        op("ScatterND", "empty indices dy", "dtable", reduction=reduction),
+        op("Add", "dtable addend", "sum"),
+    ]
+    feeds = {"indices": i64([[1], [4], [1]]), "dy": noise(3, 10), "addend": noise(rows, 10)}
+    model = build(nodes, feeds, ["sum"], {"filler": f32(filler), "shape": i64([6, 10])})
+    assert ("ScatterND+Add" in checked_operations(model, feeds, tmp_path)) == fuses
 
 
 def test_cross_entropy_and_its_gradient():

@@ -2,6 +2,7 @@
 // function `compute`.
 #pragma once
 
+#include "dropout.cuh"
 #include "functions.cuh"
 
 template <int INPUTS> struct PointwiseArguments {
@@ -98,6 +99,26 @@ template <class T, class... Rest> struct Streams<Single<T>, Rest...> {
                      const Loaded &...loaded) const {
         Lanes<T> sets[SETS];
         UNROLL for (int i = 0; i < SETS * LANES; i++) sets[i / LANES].at[i % LANES] = value;
+        rest.load(first, step, count, use, loaded..., sets);
+    }
+};
+
+// Its rows have whole sets of lanes.
+template <class... Rest> struct Streams<InlineMask, Rest...> {
+    const InlineMask mask;
+    uint64_t key;
+    Streams<Rest...> rest;
+
+    DEVICE Streams(const Strided *operands)
+        : mask(*(const InlineMask *)operands), key(dropout_key(mask.dropout)), rest(operands + 1) {}
+    template <class Use, class... Loaded>
+    DEVICE void load(int64_t first, int64_t step, int64_t count, Use use,
+                     const Loaded &...loaded) const {
+        Lanes<bool> sets[SETS];
+        UNROLL for (int i = 0; i < SETS; i++) {
+            int64_t row = (first + i * step) * LANES, column = peel(row, mask.width);
+            sets[i] = dropout_lanes(split_mix(key, row), column, mask.dropout.threshold);
+        }
         rest.load(first, step, count, use, loaded..., sets);
     }
 };

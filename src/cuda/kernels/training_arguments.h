@@ -16,6 +16,12 @@ typedef struct {
     void *mask; // Dense.
 } MaskArguments;
 
+// Stands in place of a Strided, for a mask that flat_pointwise works out as it goes.
+typedef struct {
+    Dropout dropout;
+    int64_t width;
+} InlineMask;
+
 // ---- training_attention.cuh ----
 
 // A block holds this many queries or keys. A mask is summed up in squares of the same size.
@@ -23,6 +29,13 @@ enum { HELD_TOKENS = 64 };
 
 // What a square of the weights needs.
 enum { SQUARE_HIDDEN, SQUARE_PLAIN, SQUARE_MASKED };
+
+// Which pairs of a square the mask does not hide: a bit for each key of each query, and the
+// reverse.
+typedef struct {
+    uint64_t by_query[HELD_TOKENS], by_key[HELD_TOKENS];
+    int64_t kind;
+} Square;
 
 // A tensor [sequence, token, head, depth] whose vectors are dense and aligned.
 typedef struct {

@@ -17,26 +17,38 @@ template <class T> DEVICE T *head_of(const Scores &scores, int sequence, int hea
     return global<T>(scores.data) + sequence * scores.sequence + head * scores.head;
 }
 
-// Finds the squares that the mask hides, or leaves alone. Most masks have few others.
-template <class Mask, int THREADS> DEVICE void classify_squares(const SquareArguments &a) {
+// Finds the squares that the mask hides, or leaves alone. Most masks have few others. A thread
+// takes one key and a quarter of the queries.
+template <class Mask> DEVICE void classify_squares(const SquareArguments &a) {
+    const int EACH = HELD_TOKENS / 4;
+    int key = threadIdx.x % HELD_TOKENS, quarter = threadIdx.x / HELD_TOKENS;
     int64_t item = blockIdx.x;
     int64_t left = peel(item, (a.dims[3] + HELD_TOKENS - 1) / HELD_TOKENS) * HELD_TOKENS;
     int64_t top = peel(item, (a.dims[2] + HELD_TOKENS - 1) / HELD_TOKENS) * HELD_TOKENS;
     int head = peel(item, a.dims[1]);
-    const Mask *column = head_of<Mask>(a.mask, item, head) +
-                         lesser(left + threadIdx.x % HELD_TOKENS, a.dims[3] - 1) * a.mask.key;
-    bool shows = false, changes = false;
+    const Mask *column =
+        head_of<Mask>(a.mask, item, head) + lesser(left + key, a.dims[3] - 1) * a.mask.key;
+    Square &square = global<Square>(a.squares)[blockIdx.x];
+    float biases[EACH];
     await_inputs();
-    UNROLL for (int i = 0; i < HELD_TOKENS; i += THREADS / HELD_TOKENS) {
-        int64_t row = lesser(top + i + threadIdx.x / HELD_TOKENS, a.dims[2] - 1);
-        float bias = as_bias(column[row * a.mask.query]);
-        shows |= bias != -INFINITY, changes |= bias != 0;
+    UNROLL for (int i = 0; i < EACH; i++) biases[i] =
+        as_bias(column[lesser(top + quarter * EACH + i, a.dims[2] - 1) * a.mask.query]);
+    bool changes = false;
+    unsigned shown = 0;
+    UNROLL for (int i = 0; i < EACH; i++) {
+        changes |= biases[i] != 0, shown |= (biases[i] != -INFINITY) << i;
+        unsigned keys = __ballot_sync(~0u, biases[i] != -INFINITY);
+        if (key % 32 == 0) ((uint32_t *)&square.by_query[quarter * EACH + i])[key / 32] = keys;
     }
-    shows = __syncthreads_or(shows), changes = __syncthreads_or(changes);
+    ((uint16_t *)&square.by_key[key])[quarter] = shown;
+    shown = __syncthreads_or(shown), changes = __syncthreads_or(changes);
     if (threadIdx.x == 0)
-        global<uint8_t>(a.squares)[blockIdx.x] = !shows    ? SQUARE_HIDDEN
-                                                 : changes ? SQUARE_MASKED
-                                                           : SQUARE_PLAIN;
+        square.kind = !shown ? SQUARE_HIDDEN : changes ? SQUARE_MASKED : SQUARE_PLAIN;
+}
+
+// The bits from `count` on are zero.
+DEVICE uint64_t lowest_bits(int count) {
+    return count >= 64 ? ~0ull : (1ull << greater(count, 0)) - 1;
 }
 
 // Steps through the tiles that are not hidden. A warp looks at 32 of them at once.
@@ -113,34 +125,62 @@ template <class Products, class Mask, int SPAN, bool HOLDS_KEYS> struct Block {
         }
     }
 
-    // For the tile that starts at the token `base` of the passing side.
+    DEVICE float added(int of_head, int held, int passing) const {
+        if constexpr (!is_present<Mask> || is_same<Mask, bool>) return 0;
+        else
+            return widen(head_of<Mask>(a.mask, sequence,
+                                       of_head)[(HOLDS_KEYS ? passing : held) * a.mask.query +
+                                                (HOLDS_KEYS ? held : passing) * a.mask.key]);
+    }
+
+    // These four are for the tile that starts at the token `base` of the passing side.
+    DEVICE const Square &square(int of_head, int base) const {
+        return head_of<Square>(a.squares, sequence,
+                               of_head)[(HOLDS_KEYS ? base : top) / HELD_TOKENS * a.squares.query +
+                                        (HOLDS_KEYS ? top : base) / HELD_TOKENS * a.squares.key];
+    }
+
     DEVICE int classify(int of_head, int base) const {
         int query = HOLDS_KEYS ? base : top, last_query = query + (HOLDS_KEYS ? SPAN : 64) - 1;
         int key = HOLDS_KEYS ? top : base, last_key = key + (HOLDS_KEYS ? 64 : SPAN) - 1;
-        int kind = a.causal && key > last_query ? SQUARE_HIDDEN : SQUARE_PLAIN;
-        if (is_present<Mask> && kind != SQUARE_HIDDEN)
-            kind = head_of<uint8_t>(
-                a.squares, sequence,
-                of_head)[query / HELD_TOKENS * a.squares.query + key / HELD_TOKENS * a.squares.key];
+        if (a.causal && key > last_query) return SQUARE_HIDDEN;
+        int kind = is_present<Mask> ? square(of_head, base).kind : SQUARE_PLAIN;
         bool is_cut = last_query >= a.queries || last_key >= a.keys || a.causal && last_key > query;
         return kind == SQUARE_PLAIN && (is_cut || a.scale <= 0) ? SQUARE_MASKED : kind;
     }
 
+    // What the mask shows to this thread's two rows. It is asked for before the scores are waited
+    // for.
+    struct View {
+        bool is_masked;
+        uint64_t shown[2] = {~0ull, ~0ull};
+    };
+
+    DEVICE View look(bool is_masked, int of_head, int base) const {
+        View view = {is_masked};
+        if (!is_present<Mask> || !is_masked) return view;
+        const Square &own = square(of_head, base);
+        UNROLL for (int r = 0; r < 2; r++) view.shown[r] =
+            (HOLDS_KEYS ? own.by_key : own.by_query)[Weights::row(r)];
+        return view;
+    }
+
     // Returns the positive factor by which the scores have still to be multiplied.
-    DEVICE float adjust(Weights &scores, bool is_masked, int of_head, int base) const {
+    DEVICE float adjust(Weights &scores, const View &view, int of_head, int base) const {
         float scale = a.scale;
-        if (!is_masked) return scale;
-        int queries = a.queries, keys = a.keys, ahead = a.causal ? 0 : keys;
-        const Mask *mask = head_of<Mask>(a.mask, sequence, of_head);
-        int64_t down = a.mask.query, along = a.mask.key;
-        UNROLL for (int r = 0; r < 2; r++) UNROLL for (int i = 0; i < scores.COUNT; i++) {
-            int held = top + scores.row(r), passing = base + scores.column(i);
-            int query = HOLDS_KEYS ? passing : held, key = HOLDS_KEYS ? held : passing;
-            bool is_seen = query < queries && key < keys && key <= query + ahead;
-            float bias = 0;
-            if constexpr (is_present<Mask>)
-                bias = as_bias(is_seen ? mask[query * down + key * along] : Mask{});
-            scores(r, i) = is_seen ? fmaf(scores(r, i), scale, bias) : -INFINITY;
+        if (!view.is_masked) return scale;
+        UNROLL for (int r = 0; r < 2; r++) {
+            int held = top + scores.row(r), end = HOLDS_KEYS ? a.queries : a.keys;
+            uint64_t seen = view.shown[r] >> base % HELD_TOKENS & lowest_bits(end - base);
+            if (a.causal)
+                seen &= HOLDS_KEYS ? ~lowest_bits(held - base) : lowest_bits(held + 1 - base);
+            if (held >= (HOLDS_KEYS ? a.keys : a.queries)) seen = 0;
+            seen >>= scores.column(0);
+            UNROLL for (int i = 0; i < scores.COUNT; i++) {
+                bool is_seen = seen >> (i / 2 * 8 + i % 2) & 1;
+                float bias = is_seen ? added(of_head, held, base + scores.column(i)) : 0;
+                scores(r, i) = is_seen ? fmaf(scores(r, i), scale, bias) : -INFINITY;
+            }
         }
         return 1;
     }
@@ -210,10 +250,11 @@ DEVICE void training_attention(const TrainingAttentionArguments &a) {
         dropout_row_key(a.dropout, block.row_number(block.head, block.top + sums.row(r)));
 
     block.visit_keys(shared.keys, shared.values, [&](int base, int side, bool is_masked) {
+        auto view = block.look(is_masked, block.head, base);
         typename Queries::Weights scores;
         Products::compare(scores, shared.queries, shared.keys[side]);
         Products::finish(scores);
-        float scale = block.adjust(scores, is_masked, block.head, base);
+        float scale = block.adjust(scores, view, block.head, base);
         UNROLL for (int r = 0; r < 2; r++) {
             float peak = -INFINITY;
             UNROLL for (int i = 0; i < scores.COUNT; i++) peak = fmaxf(peak, scores(r, i));
@@ -288,11 +329,12 @@ DEVICE void query_gradient(const TrainingAttentionArguments &a) {
                                 take_note<DROPS>(block, block.top + sums.row(1))};
 
     block.visit_keys(shared.keys, shared.values, [&](int base, int side, bool is_masked) {
+        auto view = block.look(is_masked, block.head, base);
         typename Queries::Weights scores, slopes;
         Products::compare(scores, shared.queries, shared.keys[side]);
         Products::compare(slopes, shared.dy, shared.values[side]);
         Products::finish(scores), Products::finish(slopes);
-        float scale = block.adjust(scores, is_masked, block.head, base);
+        float scale = block.adjust(scores, view, block.head, base);
         UNROLL for (int r = 0; r < 2; r++) UNROLL for (int i = 0; i < scores.COUNT; i++)
             differentiate<DROPS>(scores(r, i), slopes(r, i), scale, notes[r],
                                  base + scores.column(i), dropout);
@@ -315,8 +357,9 @@ DEVICE void key_and_value_gradient(const TrainingAttentionArguments &a) {
     const Dropout dropout = a.dropout;
     typename Keys::Sums dkeys, dvalues;
     int tiles = (a.queries + SPAN - 1) / SPAN;
-    auto head_for = [&](int tile) { return block.head * a.group + tile / tiles; };
-    auto base_for = [&](int tile) { return tile % tiles * SPAN; };
+    auto lap_of = [&](int tile) { return tile < tiles ? 0 : tile / tiles; };
+    auto head_for = [&](int tile) { return block.head * a.group + lap_of(tile); };
+    auto base_for = [&](int tile) { return (tile - lap_of(tile) * tiles) * SPAN; };
     await_inputs();
     block.fill(shared.keys, a.key, block.head, block.top, a.keys, a.depth);
     block.fill(shared.values, a.value, block.head, block.top, a.keys, a.value_depth);
@@ -332,11 +375,12 @@ DEVICE void key_and_value_gradient(const TrainingAttentionArguments &a) {
                        query < a.queries);
     };
     block.visit(a.group * tiles, classify, fetch, [&](int tile, int side, bool is_masked) {
+        auto view = block.look(is_masked, head_for(tile), base_for(tile));
         typename Keys::Weights scores, slopes;
         Products::compare(scores, shared.keys, shared.queries[side]);
         Products::compare(slopes, shared.values, shared.dy[side]);
         Products::finish(scores), Products::finish(slopes);
-        float scale = block.adjust(scores, is_masked, head_for(tile), base_for(tile));
+        float scale = block.adjust(scores, view, head_for(tile), base_for(tile));
         UNROLL for (int i = 0; i < scores.COUNT; i++) {
             QueryNote note = shared.notes[side][scores.column(i)];
             UNROLL for (int r = 0; r < 2; r++) differentiate<DROPS>(

@@ -2,6 +2,7 @@
 #include "ops/indexing.h"
 
 #include "cuda/ops/operands.h"
+#include "plan/plan.h"
 
 // `values` is what is gathered, or the updates. The other two have been given its dimensions.
 typedef struct {
@@ -135,6 +136,13 @@ static bool accepts_scatter(const Node *node) {
     return ((const Scatter *)node->attributes)->reduction != SCATTER_MEAN;
 }
 
+// A product's result that nothing else reads can be changed where it lies.
+static bool may_overwrite_data(const BindCall *call) {
+    const Value *data = call->node->inputs[0];
+    return data->use_count == 1 && node_is(data->producer, "MatMul") &&
+           call->inputs[0].region->kind == REGION_WORKSPACE;
+}
+
 static Status bind_scatter(const BindCall *call, Error *error) {
     (void)error;
     static const char *const combinations[] = {[SCATTER_REPLACE] = "absent",
@@ -143,9 +151,9 @@ static Status bind_scatter(const BindCall *call, Error *error) {
                                                [SCATTER_MAX] = "function::Max",
                                                [SCATTER_MIN] = "function::Min"};
     const Scatter *scatter = call->attributes;
-    const Operand *output = cuda_allocate(call, 0, NULL), *indices = &call->inputs[1],
-                  *updates = &call->inputs[2];
-    cuda_bind_copy(call->binder, &call->inputs[0], output);
+    const Operand *output = call->outputs, *indices = &call->inputs[1], *updates = &call->inputs[2];
+    if (may_overwrite_data(call)) call->outputs[0] = call->inputs[0];
+    else cuda_bind_copy(call->binder, &call->inputs[0], cuda_allocate(call, 0, NULL));
     Indexed indexed = node_is(call->node, "ScatterND")
                           ? by_tuples(updates, output, indices, 0)
                           : by_elements(updates, output, indices, scatter->axis);

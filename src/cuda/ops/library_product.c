@@ -66,20 +66,6 @@ static Operand place_for_sum(Binder *binder, const Product *product) {
     return cuda_wants_padded_rows(output) ? cuda_padded_temporary(binder, output) : product->output;
 }
 
-// The same holds for a factor, whichever way it lies.
-static Operand align_factor(Binder *binder, const Operand *factor) {
-    Operand lines = *factor;
-    int last = lines.tensor.rank - 1;
-    bool is_transposed = lines.tensor.strides[last] != 1;
-    if (is_transposed) operand_move_axis_last(&lines, last - 1);
-    if (cuda_is_constant(factor) || !tensor_is_dense(&lines.tensor) ||
-        !type_is_16_bit(lines.tensor.type) || !cuda_wants_padded_rows(&lines.tensor))
-        return *factor;
-    Operand copy = cuda_pad_rows(binder, &lines);
-    if (is_transposed) operand_move_axis_last(&copy, last - 1);
-    return copy;
-}
-
 Status cuda_bind_library_product(Binder *binder, const Product *product, bool *done, Error *error) {
     const CudaBackend *backend = binder_cuda(binder);
     ElementType type = product->input.tensor.type, output_type = product->output.tensor.type;
@@ -99,10 +85,8 @@ Status cuda_bind_library_product(Binder *binder, const Product *product, bool *d
     Operand sum = place_for_sum(binder, product), operands[CALL_POINTERS] = {0};
     if (type == SARD_FLOAT32 && output_type != type)
         sum = cuda_temporary(binder, bare.output_type = type, shape, NULL);
-    Operand input = align_factor(binder, &product->input);
-    Operand weights = align_factor(binder, &product->weights);
-    operands[CALL_INPUT] = as_batch(binder, &input, &bare.input);
-    operands[CALL_WEIGHTS] = as_batch(binder, &weights, &bare.weights);
+    operands[CALL_INPUT] = as_batch(binder, &product->input, &bare.input);
+    operands[CALL_WEIGHTS] = as_batch(binder, &product->weights, &bare.weights);
     operands[CALL_OUTPUT] = as_batch(binder, &sum, &bare.output);
 
     Ending unfused = product->ending;

@@ -36,7 +36,7 @@ static Status bind_shaped(Binder *binder, Product *product, const Tensor *shape,
     product->input = cuda_reshape(binder, &product->input, 2, (int64_t[]){rows, depth});
     product->output = cuda_reshape(binder, &product->output, 2, (int64_t[]){rows, columns});
     ending->residual = cuda_dense_rows(binder, &ending->residual, rows, columns);
-    return cuda_bind_product(binder, product, type, error);
+    return cuda_bind_ragged_product(binder, product, type, error);
 }
 
 static Status bind_matmul(const BindCall *call, Error *error) {

@@ -5,6 +5,10 @@
 
 #include "cuda/kernels/training_arguments.h"
 
+// What has been made of an operand for a purpose, such as "padded". It is absent until the first to
+// ask sets it, and later steps of the plan can share it.
+Operand *cuda_derived(Binder *binder, const Operand *source, const char *purpose);
+
 // For the newest launch. The matrix may be absent, or a vector.
 void cuda_link_rows(Binder *binder, Rows *rows, const Operand *matrix);
 
@@ -17,7 +21,7 @@ Operand cuda_padded_temporary(Binder *binder, const Tensor *like);
 // cuda_bind_copy, made for long rows that are aligned differently on the two sides.
 void cuda_bind_realigned(Binder *binder, const Operand *source, const Operand *target);
 
-// A copy of a dense operand that is no constant, with padded rows. All who ask share one.
+// A copy with padded rows. All who ask share one.
 Operand cuda_pad_rows(Binder *binder, const Operand *operand);
 
 // Adds up the rows of a matrix into a dense vector. The sums are made in float32.

@@ -1,6 +1,6 @@
 // Element-wise operators and their chains, copies, and the endings of products. This is the only
 // file that generates code, from names in Sard's own tables and the bits of numbers.
-#include "cuda/ops/operands.h"
+#include "cuda/ops/training.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -56,8 +56,12 @@ static void plan_pass(Pass *pass, const Operand *inputs, int input_count, const 
 
 static void fill_arguments(Binder *binder, const Pass *pass, SweepArguments *arguments) {
     arguments->sweep = pass->sweep;
-    for (int i = 0; i < pass->count; i++)
-        cuda_link_strided(binder, &arguments->operands[i], &pass->operands[i]);
+    for (int i = 0; i < pass->count; i++) {
+        const Operand *operand = &pass->operands[i];
+        if (operand->deferred)
+            cuda_link_inline_mask(binder, (void *)&arguments->operands[i], operand);
+        else cuda_link_strided(binder, &arguments->operands[i], operand);
+    }
 }
 
 static bool is_single(const Operand *operand) { return operand->tensor.strides[0] == 0; }
@@ -77,7 +81,7 @@ static void launch_pass(Binder *binder, const char *preamble, const Pass *pass) 
     bool flat = is_flat(pass);
     for (int i = 0; i < pass->count; i++)
         cuda_spell(&types, flat && is_single(&pass->operands[i]) ? ", Single<%s>" : ", %s",
-                   type_of(&pass->operands[i]));
+                   pass->operands[i].deferred ? "InlineMask" : type_of(&pass->operands[i]));
     DeviceCode code = {"pointwise.cuh", flat ? "flat_pointwise" : "pointwise", .checks = true,
                        .preamble = preamble};
     fill_arguments(binder, pass,
@@ -221,15 +225,32 @@ static void prepare_chain(Node *node, Arena *arena) {
     node->prepared = write_formula(arena, node->input_count, chain->instructions, chain->count);
 }
 
+// A deferred input is a dropout mask, which only the flat kernel can work out itself.
+static Status realize_masks(Binder *binder, Operand *inputs, int count, const Operand *output,
+                            Error *error) {
+    for (int i = 0; i < count; i++) {
+        if (!inputs[i].deferred) continue;
+        Pass pass;
+        plan_pass(&pass, inputs, count, output);
+        const Tensor *mask = &inputs[i].tensor;
+        if (!is_flat(&pass) || mask->count != output->tensor.count ||
+            mask->dims[mask->rank - 1] % LANES)
+            TRY(binder_realize(binder, &inputs[i], error));
+    }
+    return SARD_OK;
+}
+
 static Status bind_pointwise(const BindCall *call, Error *error) {
-    (void)error;
     int count = operand_count(call->node), largest = 0;
     for (int i = 1; i < count; i++)
         if (call->inputs[i].tensor.count > call->inputs[largest].tensor.count) largest = i;
     const Tensor *shape = &call->outputs[0].tensor;
     Operand model = operand_broadcast(&call->inputs[largest], shape->rank, shape->dims);
-    bind_formula(call->binder, call->node->prepared, call->inputs, count,
-                 cuda_allocate_like(call, 0, &model.tensor));
+    const Operand *output = cuda_allocate_like(call, 0, &model.tensor);
+    Operand inputs[MAX_POINTWISE_INPUTS];
+    memcpy(inputs, call->inputs, (size_t)count * sizeof *inputs);
+    TRY(realize_masks(call->binder, inputs, count, output, error));
+    bind_formula(call->binder, call->node->prepared, inputs, count, output);
     return SARD_OK;
 }
 

@@ -30,6 +30,12 @@ void cuda_link_epilogue(Binder *binder, Epilogue *epilogue, const Product *produ
 enum { FEW_ROWS = 4 };
 Geometry cuda_warp_per_column(int64_t columns);
 
+// ---- ragged.c ----
+
+// cuda_bind_product, but quicker for large sizes that are no multiples of LANES.
+Status cuda_bind_ragged_product(Binder *binder, const Product *product, ElementType type,
+                                Error *error);
+
 // ---- library_product.c ----
 
 // Both factors have one type. Leaves *done false if the library cannot do it.

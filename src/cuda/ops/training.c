@@ -20,6 +20,22 @@ void cuda_link_dropout(Binder *binder, Dropout *dropout, const Dropping *droppin
     cuda_link(binder, &dropout->seed, seed);
 }
 
+void cuda_link_inline_mask(Binder *binder, InlineMask *mask, const Operand *operand) {
+    const BindCall *call = operand->deferred;
+    const Tensor *shape = &call->outputs[0].tensor;
+    mask->width = shape->dims[shape->rank - 1];
+    cuda_link_dropout(binder, &mask->dropout, call->attributes, &call->inputs[0]);
+}
+
+// Element-wise work makes a mask for less than it costs to read one.
+static Status offer_mask(CudaBackend *backend, Graph *graph, Node *node, Error *error) {
+    (void)backend, (void)error;
+    const Node *reader = value_sole_consumer(graph, node->outputs[0]);
+    const GpuOperator *row = reader ? gpu_operator(reader) : NULL;
+    node->deferrable = row && row->kernel.bind == gpu_pointwise_operators->kernel.bind;
+    return SARD_OK;
+}
+
 static Status bind_dropout_mask(const BindCall *call, Error *error) {
     (void)error;
     static const DeviceCode code = {"dropout.cuh", "dropout_mask", .checks = false};
@@ -156,7 +172,7 @@ static Status bind_normalization_gradient(const BindCall *call, Error *error) {
     {BINDS(function), .name = (its_name), .accepts = cuda_has_no_doubles, .types = TYPES_MIXED}
 
 const GpuOperator gpu_training_operators[] = {
-    ROW(bind_dropout_mask, "DropoutMask"),
+    {BINDS(bind_dropout_mask), .name = "DropoutMask", .pack = offer_mask},
     ROW(bind_cross_entropy, "CrossEntropy"),
     ROW(bind_entropy_gradient, "CrossEntropyGradient"),
     ROW(bind_normalization_gradient, "NormalizationGradient"),

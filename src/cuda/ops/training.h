@@ -8,5 +8,8 @@
 void cuda_link_dropout(Binder *binder, Dropout *dropout, const Dropping *dropping,
                        const Operand *seed);
 
+// The same for the deferred result of a DropoutMask.
+void cuda_link_inline_mask(Binder *binder, InlineMask *mask, const Operand *operand);
+
 // The kernels compute in float32.
 bool cuda_has_no_doubles(const Node *node);

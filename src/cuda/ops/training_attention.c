@@ -67,28 +67,36 @@ static void link_scores(Binder *binder, Scores *scores, const Operand *operand) 
     cuda_link(binder, &scores->data, operand);
 }
 
-// Broadcasts the mask to the weights, and sums it up in squares.
-static void take_mask(Attention *work, const Operand *given) {
+static Operand sum_up_mask(Binder *binder, const Operand *mask) {
     static const DeviceCode code = {"training_attention.cuh", "classify_squares", .checks = false};
-    const int64_t *query = work->heads[QUERY].tensor.dims;
-    int64_t dims[] = {query[0], query[2], query[1], work->heads[KEY].tensor.dims[1]}, squares[4];
-    if (!is_present(given) || given->tensor.count == 0) return;
-    work->mask = operand_broadcast(given, 4, dims);
+    int64_t dims[4], counts[5] = {[4] = sizeof(Square)};
     for (int i = 0; i < 4; i++) {
-        if (work->mask.tensor.strides[i] == 0) dims[i] = 1;
-        squares[i] = i < 2 ? dims[i] : divide_up(dims[i], HELD_TOKENS);
+        dims[i] = mask->tensor.strides[i] ? mask->tensor.dims[i] : 1;
+        counts[i] = i < 2 ? dims[i] : divide_up(dims[i], HELD_TOKENS);
     }
-    work->squares = binder_temporary(work->binder, SARD_UINT8, 4, squares);
-    Geometry geometry = {.blocks = {(unsigned)work->squares.tensor.count},
-                         .threads = BLOCK_THREADS};
-    SquareArguments *arguments = CUDA_LAUNCH(work->binder, &code, geometry, SquareArguments,
-                                             "%s, %d", type_of(given), BLOCK_THREADS);
+    Operand squares = binder_temporary(binder, SARD_UINT8, 5, counts);
+    Geometry geometry = {.blocks = {(unsigned)count_before(&squares.tensor, 4)},
+                         .threads = 4 * HELD_TOKENS};
+    SquareArguments *arguments =
+        CUDA_LAUNCH(binder, &code, geometry, SquareArguments, "%s", type_of(mask));
+    link_scores(binder, &arguments->mask, mask);
+    cuda_link(binder, &arguments->squares, &squares);
     for (int i = 0; i < 4; i++) {
         arguments->dims[i] = dims[i];
-        if (squares[i] == 1) work->squares.tensor.strides[i] = 0;
+        squares.tensor.strides[i] = counts[i] == 1 ? 0 : squares.tensor.strides[i] / counts[4];
     }
-    link_scores(work->binder, &arguments->mask, &work->mask);
-    cuda_link(work->binder, &arguments->squares, &work->squares);
+    return squares;
+}
+
+// All layers of a model tend to have one mask, so they share its squares.
+static void take_mask(Attention *work, const Operand *given) {
+    const int64_t *query = work->heads[QUERY].tensor.dims;
+    int64_t dims[] = {query[0], query[2], query[1], work->heads[KEY].tensor.dims[1]};
+    if (!is_present(given) || given->tensor.count == 0) return;
+    work->mask = operand_broadcast(given, 4, dims);
+    Operand *squares = cuda_derived(work->binder, &work->mask, "squares");
+    if (!is_present(squares)) *squares = sum_up_mask(work->binder, &work->mask);
+    work->squares = *squares;
 }
 
 // `factors` are the query, key and value, and `extras` the mask and the seed.
