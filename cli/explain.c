@@ -15,27 +15,36 @@ static Cell cell_names(const char *const *names, size_t count) {
 }
 
 static void report_steps(const Steps *steps) {
-    static const Column columns[] = {{"operation", "Operation"}, {"kernel", "Kernel"},
-                                     {"device", "Device"},       {"type", "Type"},
-                                     {"shape", "Result"},        {"bytes", "Touches"},
-                                     {"node", "Node"},           {"inputs", NULL},
-                                     {"outputs", NULL},          {0}};
-    uint64_t workspace = 0, operations = 0, untuned = 0;
+    static const Column columns[] = {{"operation", "Operation"},
+                                     {"kernel", "Kernel"},
+                                     {"device", "Device"},
+                                     {"graph", "Graph"},
+                                     {"type", "Type"},
+                                     {"shape", "Result"},
+                                     {"bytes", "Touches"},
+                                     {"node", "Node"},
+                                     {"inputs", NULL},
+                                     {"outputs", NULL},
+                                     {0}};
+    uint64_t workspace = 0, operations = 0, untuned = 0, captured = 0;
     table_begin("steps", "Steps, in order", columns);
     for (const Step *step = steps->items; step < steps->items + steps->count; step++) {
         const SardStep *seen = &step->seen;
-        table_row((Cell[]){cell_text(seen->operation), cell_text(seen->kernel),
-                           cell_device(seen->device), step->result_type, step->result_shape,
-                           cell_bytes(seen->bytes), cell_text(step_name(seen)),
-                           cell_names(seen->input_names, seen->input_count),
-                           cell_names(seen->output_names, seen->output_count)});
+        table_row(
+            (Cell[]){cell_text(seen->operation), cell_text(seen->kernel), cell_device(seen->device),
+                     seen->graph ? cell_count(seen->graph) : cell_text(NULL), step->result_type,
+                     step->result_shape, cell_bytes(seen->bytes), cell_text(step_name(seen)),
+                     cell_names(seen->input_names, seen->input_count),
+                     cell_names(seen->output_names, seen->output_count)});
         if (seen->workspace_bytes > workspace) workspace = seen->workspace_bytes;
         operations += seen->operations;
+        captured += seen->graph != 0;
         untuned += step_is_reference(step);
     }
     table_end();
     report_field("step_count", "Steps", cell_count(steps->count));
     report_field("reference_step_count", "Untuned", cell_count(untuned));
+    if (captured) report_field("captured_step_count", "In CUDA graphs", cell_count(captured));
     report_field("operations", "Operations", cell_count(operations));
     report_field("workspace_bytes", "Workspace", cell_bytes(workspace));
 }

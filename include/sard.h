@@ -374,6 +374,9 @@ typedef struct {
     const char *const *output_names;
     size_t output_count;
     const SardValue *result; // The first output, or NULL if the step only prepares for the next.
+    // In a run without an observer, the steps that share this number are replayed as one CUDA
+    // graph. Zero means that the step is in none.
+    size_t graph;
 } SardStep;
 
 typedef void (*SardObserver)(void *user, const SardStep *step);

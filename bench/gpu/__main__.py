@@ -12,6 +12,7 @@ import torch
 
 import sard
 from bench.gpu.measure import Row, measure
+from bench.gpu.serving import THREADS
 
 BATCHES = {"resnet50": (1, 32), "bert": (1, 32), "vit": (1, 32), "gpt2": (1,)}
 HEADING = """| Model | Batch | Sard, ms | Eager, ms | torch.compile, ms | Cosine | First answer, s |
@@ -26,6 +27,12 @@ def report(name: str, batch: int, row: Row) -> None:
             f"\nWith a growing cache a step takes {row['growing']:.3f} ms, which is "
             f"{row['growing'] / row['sard']:.2f} times as long, "
             f"and {row['replayed']:.0%} of the steps replay a graph.\n"
+        )
+    if "start" in row:
+        print(
+            f"\nFrom an engine file it answers in {row['start']:.3f} s, with the same bits and "
+            f"no kernel compiled. {THREADS} threads have {row['threads']:.2f} times the throughput "
+            "of one.\n"
         )
 
 

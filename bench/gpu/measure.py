@@ -1,6 +1,7 @@
 """Times one model at one batch size: wall-clock time from the call until the GPU has finished."""
 
 import copy
+import json
 import statistics
 import time
 from collections.abc import Callable
@@ -12,11 +13,13 @@ import torch
 
 import sard
 from bench.gpu.models import SUBJECTS, Subject, decoding_feeds
+from bench.gpu.serving import bind, fix_outputs, on_device, open_session, time_serving
 from zoo.cache import Feeds
 from zoo.decoding import PAST, PRESENT
 
 WARM_UPS, RUNS, PROMPT, GENERATED = 20, 200, 20, 200
 LEAST_COSINE = 0.999
+SERVED = "bert", 1
 
 Row = dict[str, float]
 
@@ -60,26 +63,6 @@ def pytorch_peers(subject: Subject, inputs: list[Any], expected: list[Any]) -> d
     return peers
 
 
-def on_device(array: Any) -> sard.OrtValue:
-    return sard.OrtValue.ortvalue_from_numpy(array, "cuda")
-
-
-def bind(session: sard.InferenceSession, feeds: Feeds) -> sard.IOBinding:
-    binding = session.io_binding()
-    for name, array in feeds.items():
-        binding.bind_ortvalue_input(name, on_device(array))
-    for output in session.get_outputs():
-        binding.bind_output(output.name, "cuda")
-    return binding
-
-
-def open_session(path: Path, cache: Path) -> sard.InferenceSession:
-    options = sard.SessionOptions()
-    for name, value in {"device": "cuda", "precision": "fp16", "gpu_cache": str(cache)}.items():
-        options.add_session_config_entry(f"sard.{name}", value)
-    return sard.InferenceSession(path, options)
-
-
 def time_generation(session: sard.InferenceSession) -> Row:
     """A session's first generation, in which no step has the shapes of another."""
     binding = bind(session, decoding_feeds(1, cached=0, length=PROMPT))
@@ -103,15 +86,28 @@ def time_generation(session: sard.InferenceSession) -> Row:
     return {"growing": 1e3 * statistics.median(times), "replayed": replayed}
 
 
+def check_exactly(path: Path, feeds: Feeds) -> None:
+    """In fp32 without TF32, every step is on the GPU, and the answers are the CPU's."""
+    options = sard.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(path.parent / "trace")
+    settings = {"use_tf32": 0, "gpu_cache": str(path.parent / "exact")}
+    gpu = sard.InferenceSession(path, options, [("CUDAExecutionProvider", settings)])
+    cpu = sard.InferenceSession(path, providers=["CPUExecutionProvider"])
+    for got, want in zip(gpu.run(None, feeds), cpu.run(None, feeds), strict=True):
+        np.testing.assert_allclose(got, want, rtol=0, atol=1e-4 * np.abs(want).max())
+    events = json.loads(Path(gpu.end_profiling()).read_text())
+    places = {event["args"]["provider"] for event in events if event["cat"] == "Node"}
+    if places != {"CUDAExecutionProvider"}:
+        raise AssertionError(f"its steps run on {places}")
+
+
 def time_sard(path: Path, feeds: Feeds, expected: list[Any]) -> Row:
     start = time.perf_counter()
     session = open_session(path, path.parent / "cache")
     binding = bind(session, feeds)
     session.run_with_iobinding(binding)
     row = {"first": time.perf_counter() - start}
-    outputs = binding.get_outputs()
-    for output, value in zip(session.get_outputs(), outputs, strict=True):
-        binding.bind_ortvalue_output(output.name, value)
+    outputs = fix_outputs(session, binding)
     row["sard"] = median_milliseconds(lambda: session.run_with_iobinding(binding))
     row["cosine"] = check("Sard", [torch.from_dlpack(value) for value in outputs], expected)
     if any(name.startswith(PAST) for name in feeds):
@@ -133,9 +129,12 @@ def measure(name: str, batch: int, folder: Path, all_ready: Any, turn: Any) -> R
         feeds = subject.feeds(batch)
         inputs = [torch.from_numpy(array).cuda() for array in feeds.values()]
         expected = list(subject.call(subject.module.eval().cuda(), *inputs))
+        check_exactly(path, feeds)
         peers = pytorch_peers(subject, inputs, expected)
     finally:
         all_ready.wait()
     with turn:
         row = time_sard(path, feeds, expected)
+        if (name, batch) == SERVED:
+            row |= time_serving(path, feeds)
         return row | {peer: median_milliseconds(run) for peer, run in peers.items()}

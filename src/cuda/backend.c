@@ -10,7 +10,8 @@ static const GpuOperator *const tables[] = {
     gpu_pointwise_operators,   gpu_movement_operators,  gpu_indexing_operators,
     gpu_reducing_operators,    gpu_row_operators,       gpu_matmul_operators,
     gpu_convolution_operators, gpu_attention_operators, gpu_image_operators,
-    gpu_quantized_operators,   gpu_training_operators,  gpu_training_attention_operators};
+    gpu_quantized_operators,   gpu_control_operators,   gpu_recurrent_operators,
+    gpu_sampling_operators, gpu_training_operators, gpu_training_attention_operators};
 
 bool node_input_decides(const Node *node, int index) {
     if (!node->entry || index >= node->input_count - node->capture_count) return false;
@@ -49,13 +50,16 @@ static void fold_weights(Graph *graph) {
     }
 }
 
-static Status compile(Backend *base, Graph *graph, Error *error) {
-    CudaBackend *backend = (CudaBackend *)base;
+static Status compile_graph(CudaBackend *backend, Graph *graph, Error *error) {
     fold_weights(graph);
     for (Node *node = graph->first; node; node = node->next) {
+        if (node->subgraph_count && !backend->uploaded)
+            backend->uploaded = ARENA_NEW(graph->arena, Map);
+        for (int i = 0; i < node->subgraph_count; i++)
+            TRY(compile_graph(backend, node->subgraphs[i], error));
         const GpuOperator *row = node->backend ? NULL : find_operator(node);
         if (!row) continue;
-        node->backend = base;
+        node->backend = &backend->base;
         node->kernel = &row->kernel;
         if (row->prepare) row->prepare(node, graph->arena);
     }
@@ -69,6 +73,13 @@ static Status compile(Backend *base, Graph *graph, Error *error) {
     return weights_upload_rest(backend, graph, error);
 }
 
+// Subgraphs are compiled with their node, since what becomes of them decides where that runs.
+static Status compile(Backend *backend, Graph *graph, Error *error) {
+    return graph->is_subgraph ? SARD_OK : compile_graph((CudaBackend *)backend, graph, error);
+}
+
+static void free_tuning(void *tuning) { arena_free(&((Tuning *)tuning)->arena); }
+
 Status cuda_backend_create(Arena *arena, const CudaOptions *options, Backend **created,
                            Error *error) {
     Gpu *gpu;
@@ -78,6 +89,7 @@ Status cuda_backend_create(Arena *arena, const CudaOptions *options, Backend **c
     *backend = (CudaBackend){.base = {.device = &gpu->device,
                                       .threads = 1,
                                       .asynchronous = options->asynchronous,
+                                      .captures = options->graphs,
                                       .hardware = arena_format(arena, "sm_%d", gpu->architecture),
                                       .compile = compile,
                                       .bind_copy = cuda_bind_copy,
@@ -89,7 +101,10 @@ Status cuda_backend_create(Arena *arena, const CudaOptions *options, Backend **c
                                       .wait = session_wait},
                              .gpu = gpu,
                              .options = *options,
+                             .tuning = ARENA_NEW(arena, Tuning),
                              .counters = ARENA_ARRAY(arena, _Atomic uint64_t, COUNTER_COUNT)};
+    mutex_initialize(&backend->tuning->lock);
+    arena_defer(arena, free_tuning, backend->tuning);
     const char *folder = options->cache_folder;
     backend->options.cache_folder =
         folder ? arena_text(arena, folder, strlen(folder)) : cache_default_folder(arena);

@@ -15,6 +15,16 @@ typedef enum {
 
 typedef struct Collection Collection;
 
+typedef enum { LIBRARY_BLAS, LIBRARY_DNN, LIBRARY_COUNT } ProductLibrary;
+
+// The way that each large product has turned out to be fastest, and the libraries that had a say.
+typedef struct {
+    Mutex lock;
+    Arena arena;
+    Map ways;
+    _Atomic bool relies_on[LIBRARY_COUNT];
+} Tuning;
+
 typedef struct {
     Backend base;
     Gpu *gpu;
@@ -22,6 +32,8 @@ typedef struct {
     Map saved_entries;      // The engine's own cache: each CacheEntry by its key.
     Collection *collection; // Set while entries are gathered for saving an engine.
     size_t weight_bytes;
+    Map *uploaded; // The weights by their contents, if subgraphs may have the same ones.
+    Tuning *tuning;
     _Atomic uint64_t *counters;
 } CudaBackend;
 
@@ -33,6 +45,9 @@ static inline void cuda_count(const CudaBackend *backend, Counter counter) {
     atomic_fetch_add_explicit(&backend->counters[counter], 1, memory_order_relaxed);
 }
 
+// "cuDNN 9.14.0", or "cuDNN missing".
+Label cuda_library_text(ProductLibrary library);
+
 // The arguments of a segment's kernels on the device, and a copy of what it holds.
 typedef struct {
     char *address, *mirror; // The copy is in pinned memory.
@@ -42,14 +57,18 @@ typedef struct {
 
 typedef struct SegmentGraphs SegmentGraphs;
 
+enum { DEEPEST_GATE = 4 }; // How far conditional nodes nest.
+
 // A context's state. Its stream is idle between segments, unless a run only queued its work.
 typedef struct {
     const CudaBackend *backend;
     Arena arena;
-    Stream stream;         // The caller's, or else own_stream.
-    Stream own_stream;     // It waits for CUDA's default stream, where inputs are often made.
-    Stream capture_stream; // Nothing ever runs on it.
+    Stream stream;     // The caller's, or else own_stream.
+    Stream own_stream; // It waits for CUDA's default stream, where inputs are often made.
+    Stream capture_streams[1 + DEEPEST_GATE]; // Nothing ever runs on them. Made at first need.
     Fault *fault;
+    char *staging; // For uploads, of which the first `staged` bytes may still be on their way.
+    size_t staged;
     void *dnn_handle;
     ParameterBlock single; // For a step that runs alone.
     LIST(SegmentGraphs *) segments;
@@ -66,6 +85,9 @@ Status session_execute(Plan *plan, const StepContext *context, Error *error);
 
 // Runs one step and waits for it. This is every step's function, which only observed runs call.
 Status session_run_step(const void *arguments, const StepContext *context, Error *error);
+
+// The time that the GPU takes for a linked plan, in nanoseconds.
+Status session_time(Session *session, const Plan *plan, double *time, Error *error);
 
 void session_drop_graphs(Session *session);
 

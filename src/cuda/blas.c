@@ -2,11 +2,9 @@
 // its A and the input is its B.
 #include "cuda/blas.h"
 
-#include "cuda/cache.h"
 #include "cuda/launch.h"
 #include "cuda/library_plan.h"
 
-#include <math.h>
 #include <string.h>
 
 typedef struct {
@@ -151,7 +149,9 @@ static void forget(const Description *description) {
         if (description->layouts[i]) blas.destroy_layout(description->layouts[i]);
 }
 
-static int multiply(const Gpu *gpu, const BlasPlan *plan, void *const *pointers, Stream stream) {
+Status blas_enqueue(const LibraryCall *call, Session *session, Stream stream, Error *error) {
+    const BlasPlan *plan = call->plan;
+    void *const *pointers = call->pointers;
     const BlasProblem *problem = &plan->problem;
     double doubles[] = {problem->alpha, (double)problem->has_residual};
     float floats[] = {(float)doubles[0], (float)doubles[1]};
@@ -160,7 +160,7 @@ static int multiply(const Gpu *gpu, const BlasPlan *plan, void *const *pointers,
     void **layouts = description.layouts;
     int result = describe(problem, pointers[CALL_BIAS], &description);
     if (!result)
-        result = blas.multiply(gpu->blas_handle, description.operation,
+        result = blas.multiply(session->backend->gpu->blas_handle, description.operation,
                                is_double ? (void *)&doubles[0] : &floats[0], pointers[CALL_WEIGHTS],
                                layouts[0], pointers[CALL_INPUT], layouts[1],
                                is_double ? (void *)&doubles[1] : &floats[1],
@@ -168,19 +168,12 @@ static int multiply(const Gpu *gpu, const BlasPlan *plan, void *const *pointers,
                                layouts[2], pointers[CALL_OUTPUT], layouts[3], plan->algorithm,
                                pointers[CALL_WORKSPACE], plan->workspace_size, stream);
     forget(&description);
-    return result;
-}
-
-Status blas_enqueue(const LibraryCall *call, Session *session, Stream stream, Error *error) {
-    return check(multiply(session->backend->gpu, call->plan, call->pointers, stream), error);
+    return check(result, error);
 }
 
 // ---- Choosing an algorithm ----
 
-enum { CANDIDATES = 8, WORKSPACE_LIMIT = 32 << 20, TIMED_RUNS = 6 };
-
-// Shorter products take less time than their launches, so timing them says nothing.
-static const double operations_worth_timing = 4e9;
+enum { WORKSPACE_LIMIT = 32 << 20 };
 
 static int suggest(const Gpu *gpu, const BlasProblem *problem, Suggestion *suggestions,
                    int wanted) {
@@ -210,100 +203,24 @@ static int suggest(const Gpu *gpu, const BlasProblem *problem, Suggestion *sugge
     return result ? 0 : count;
 }
 
-static void adopt(BlasPlan *plan, const Suggestion *suggestion) {
-    memcpy(plan->algorithm, suggestion->algorithm, sizeof plan->algorithm);
-    plan->workspace_size = suggestion->workspace_size;
-}
-
-static void *trial_memory(const Gpu *gpu, int64_t bytes, Arena *scratch) {
-    Tensor like = tensor_dense(SARD_UINT8, 1, &bytes, NULL);
-    return datum_like(scratch, &like, &gpu->device)->tensor.data;
-}
-
-static void *trial_matrix(const Gpu *gpu, const BlasProblem *problem, const BlasMatrix *matrix,
-                          int64_t type, int64_t rows, int64_t columns, Arena *scratch) {
-    int64_t count = (problem->batch - 1) * matrix->batch_stride +
-                    matrix->pitch * (matrix->is_transposed ? columns : rows);
-    return trial_memory(gpu, count * (int64_t)element_size((ElementType)type), scratch);
-}
-
-static float time_plan(const Gpu *gpu, const BlasPlan *plan, void *const *pointers) {
-    Event events[2] = {0};
-    float milliseconds = INFINITY;
-    int result = driver.create_event(&events[0], 0) | driver.create_event(&events[1], 0);
-    for (int run = 0; run <= TIMED_RUNS && !result; run++) {
-        result = multiply(gpu, plan, pointers, STREAM_PER_THREAD);
-        if (run % TIMED_RUNS == 0)
-            result |= driver.record_event(events[run > 0], STREAM_PER_THREAD);
-    }
-    if (!(result | driver.synchronize(STREAM_PER_THREAD)))
-        driver.elapsed(&milliseconds, events[0], events[1]);
-    for (int i = 0; i < 2; i++)
-        if (events[i]) driver.destroy_event(events[i]);
-    return milliseconds;
-}
-
-static Status find_fastest(const Gpu *gpu, BlasPlan plan, const Suggestion *suggestions, int count,
-                           Arena *scratch, uint8_t *fastest) {
-    const BlasProblem *p = &plan.problem;
-    void *pointers[CALL_POINTERS] = {
-        [CALL_INPUT] = trial_matrix(gpu, p, &p->input, p->type, p->rows, p->depth, scratch),
-        [CALL_WEIGHTS] = trial_matrix(gpu, p, &p->weights, p->type, p->depth, p->columns, scratch),
-        [CALL_BIAS] = trial_memory(gpu, p->columns * (int64_t)sizeof(double), scratch),
-        [CALL_RESIDUAL] =
-            trial_matrix(gpu, p, &p->residual, p->output_type, p->rows, p->columns, scratch),
-        [CALL_OUTPUT] =
-            trial_matrix(gpu, p, &p->output, p->output_type, p->rows, p->columns, scratch),
-        [CALL_WORKSPACE] = trial_memory(gpu, WORKSPACE_LIMIT, scratch)};
-    float best = INFINITY;
-    for (int i = 0; i < count; i++) {
-        adopt(&plan, &suggestions[i]);
-        // The library's order counts for something, since timings are noisy.
-        float time = time_plan(gpu, &plan, pointers);
-        if (time < 0.98f * best) best = time, *fastest = (uint8_t)i;
-    }
-    return SARD_OK;
-}
-
-// Without the memory for a trial, the first suggestion stands.
-static uint8_t tune(const CudaBackend *backend, const BlasPlan *plan, const Suggestion *suggestions,
-                    int count, Arena *scratch) {
-    Text text = {.arena = scratch};
-    text_format(&text, "%s", backend->gpu->name);
-    text_add(&text, &plan->problem, sizeof plan->problem);
-    for (int i = 0; i < count; i++)
-        text_add(&text, suggestions[i].algorithm, sizeof plan->algorithm);
-    String key = {text.bytes, text.length}, cached = cache_read(backend, key, scratch);
-    if (cached.length == 1 && (uint8_t)cached.bytes[0] < count) return (uint8_t)cached.bytes[0];
-    uint8_t *fastest = ARENA_NEW(scratch, uint8_t);
-    Status status;
-    Error error;
-    GUARDED(status, &error,
-            find_fastest(backend->gpu, *plan, suggestions, count, scratch, fastest));
-    if (!status) cache_write(backend, key, (String){(char *)fastest, 1}, scratch);
-    return *fastest;
-}
-
-static Status make_plan(const CudaBackend *backend, void *made, Arena *scratch, Error *error) {
+static Status make_plan(const CudaBackend *backend, void *made, Error *error) {
     BlasPlan *plan = made;
     Gpu *gpu = backend->gpu;
     plan->is_supported = true;
     if (!gpu->context) return SARD_OK;
     TRY(cuda_library_load(&library, error));
     if (!gpu->blas_handle) TRY(check(blas.create(&gpu->blas_handle), error));
-    const BlasProblem *p = &plan->problem;
-    bool is_timed =
-        2.0 * (double)p->batch * (double)p->rows * (double)p->columns * (double)p->depth >=
-        operations_worth_timing;
-    Suggestion suggestions[CANDIDATES] = {0};
-    int count = suggest(gpu, p, suggestions, is_timed ? CANDIDATES : 1);
-    plan->is_supported = count > 0;
-    adopt(plan, &suggestions[count > 1 ? tune(backend, plan, suggestions, count, scratch) : 0]);
+    Suggestion suggestions[LIBRARY_WAYS] = {0}, *chosen = &suggestions[plan->problem.choice];
+    int wanted = 1 + (int)plan->problem.choice;
+    plan->is_supported = suggest(gpu, &plan->problem, suggestions, wanted) == wanted;
+    memcpy(plan->algorithm, chosen->algorithm, sizeof plan->algorithm);
+    plan->workspace_size = chosen->workspace_size;
     return SARD_OK;
 }
 
 Status blas_plan(const CudaBackend *backend, const BlasProblem *problem, const BlasPlan **plan,
                  Error *error) {
+    if (backend->gpu->context) backend->tuning->relies_on[LIBRARY_BLAS] = true;
     return library_plan(backend, problem, sizeof *problem, sizeof **plan, make_plan,
                         (const void **)plan, error);
 }

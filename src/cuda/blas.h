@@ -20,6 +20,7 @@ typedef struct {
     BlasMatrix input, weights, residual, output;
     int64_t has_bias, has_residual, activation;
     double alpha;
+    int64_t choice; // Among the algorithms that the library suggests, from zero.
 } BlasProblem;
 
 typedef struct {

@@ -108,24 +108,20 @@ static Status install(Gpu *gpu, const Launch *launch, String binary, Error *erro
     return SARD_OK;
 }
 
-// A binary runs on any driver of its own major version, whichever NVRTC made it.
+// Whichever NVRTC made a binary, it serves. One that the driver refuses is compiled again.
 static String cache_key(const Gpu *gpu, const Launch *launch, Arena *scratch) {
     uint64_t hash = 0;
     for (const char *const *text = cuda_file_texts; *text; text++)
         hash = hash_bytes(hash, *text, strlen(*text));
-    int version = 0;
-    if (gpu->context) driver.version(&version);
     Text key = {.arena = scratch};
-    text_format(&key, "sm_%d CUDA %d %" PRIx64 "\n%s", gpu->architecture, version / 1000, hash,
-                launch->source);
+    text_format(&key, "sm_%d %" PRIx64 "\n%s", gpu->architecture, hash, launch->source);
     return (String){key.bytes, key.length};
 }
 
 static Status compile_all(const CudaBackend *backend, Job **jobs, size_t count, Arena *scratch,
                           Error *error) {
     TRY(cuda_library_load(&library, error));
-    pool_run((int)minimum(processor_count(), MAX_THREADS), (int64_t)count, compile,
-             (const void *)jobs);
+    pool_run(backend->gpu->host_cores, (int64_t)count, compile, (const void *)jobs);
     for (size_t i = 0; i < count; i++) {
         String binary;
         TRY(take_binary(jobs[i], scratch, &binary, error));

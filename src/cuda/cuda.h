@@ -1,6 +1,7 @@
 // The back end for NVIDIA's GPUs, as the runtime sees it. docs/gpu.md describes how it works.
 #pragma once
 
+#include "cuda/ways.h"
 #include "onnx/model.h"
 #include "plan/backend.h"
 
@@ -11,7 +12,7 @@ typedef struct {
     bool tf32;
     bool graphs;
     bool asynchronous;        // Runs may return early, and libraries use the caller's memory.
-    bool libraries_only;      // Leaves every product that they can do to cuBLASLt and cuDNN.
+    Way way;                  // For every product that it can do.
     void *stream;             // The caller's, or NULL.
     size_t memory_limit;      // For the weights and one plan's workspace together. Zero means none.
     const char *cache_folder; // NULL means the user's own.
@@ -30,6 +31,12 @@ CacheEntries cuda_take_cache(Backend *backend);
 Status cuda_device(int index, const Device **device, Error *error);
 
 void cuda_report_counters(const Backend *backend, SardCounterReport report, void *user);
+
+// For a saved engine: the libraries that it has relied on so far, with their versions.
+Label cuda_libraries_used(const Backend *backend);
+
+// The same libraries as in such a text, with the versions that they have here.
+Label cuda_libraries_here(const char *used);
 
 // As sard_probe.
 bool cuda_probe(void (*report)(void *user, const SardFinding *finding), void *user);

@@ -279,13 +279,13 @@ static bool is_acceptable(Descriptors *made, const DnnProblem *problem, void *co
              1u << CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
 }
 
-// Takes the first engine that the heuristics offer and that works. Timing them gains about 2%.
+// Takes the first engine that works, from the problem's choice on.
 static void choose_engine(Descriptors *made, DnnPlan *plan, void *handle, void *graph, int mode) {
     void *heuristics = MAKE(made, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR,
                             DESCRIPTOR(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph),
                             CHOICE_OF(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode));
     void *configurations[CANDIDATES];
-    int64_t count = 0, one;
+    int64_t count = 0, one, passed_over = 0;
     for (int i = 0; i < CANDIDATES; i++)
         configurations[i] = create(made, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
     if (!heuristics ||
@@ -293,7 +293,9 @@ static void choose_engine(Descriptors *made, DnnPlan *plan, void *handle, void *
                 CANDIDATES, &count, (void *)configurations))
         return;
     for (int64_t i = 0; i < minimum(count, CANDIDATES) && !plan->is_supported; i++) {
-        if (!is_acceptable(made, &plan->problem, configurations[i])) continue;
+        if (!is_acceptable(made, &plan->problem, configurations[i]) ||
+            passed_over++ < plan->problem.choice)
+            continue;
         plan->descriptor =
             MAKE(made, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR,
                  {CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1, &handle},
@@ -306,8 +308,7 @@ static void choose_engine(Descriptors *made, DnnPlan *plan, void *handle, void *
     if (plan->is_supported) made->count--; // The plan, which is the newest, is kept.
 }
 
-static Status make_plan(const CudaBackend *backend, void *made_plan, Arena *scratch, Error *error) {
-    (void)scratch;
+static Status make_plan(const CudaBackend *backend, void *made_plan, Error *error) {
     DnnPlan *plan = made_plan;
     Gpu *gpu = backend->gpu;
     plan->is_supported = !gpu->context;
@@ -320,7 +321,7 @@ static Status make_plan(const CudaBackend *backend, void *made_plan, Arena *scra
     if (graph) choose_engine(&made, plan, gpu->dnn_handle, graph, CUDNN_HEUR_MODE_A);
     // The engines of last resort are slow, so fusing is given up first.
     bool is_fused = problem->has_bias || problem->has_residual || problem->has_relu;
-    if (graph && !plan->is_supported && !is_fused)
+    if (graph && !plan->is_supported && !is_fused && problem->choice == 0)
         choose_engine(&made, plan, gpu->dnn_handle, graph, CUDNN_HEUR_MODE_FALLBACK);
     destroy_all(&made);
     return SARD_OK;
@@ -328,14 +329,18 @@ static Status make_plan(const CudaBackend *backend, void *made_plan, Arena *scra
 
 Status dnn_plan(const CudaBackend *backend, const DnnProblem *problem, const DnnPlan **plan,
                 Error *error) {
+    if (backend->gpu->context) backend->tuning->relies_on[LIBRARY_DNN] = true;
     return library_plan(backend, problem, sizeof *problem, sizeof **plan, make_plan,
                         (const void **)plan, error);
 }
 
 // ---- Running ----
 
+Status dnn_open(Session *session, Error *error) {
+    return session->dnn_handle ? SARD_OK : check(dnn.create(&session->dnn_handle), error);
+}
+
 Status dnn_enqueue(const LibraryCall *call, Session *session, Stream stream, Error *error) {
-    if (!session->dnn_handle) TRY(check(dnn.create(&session->dnn_handle), error));
     TRY(check(dnn.set_stream(session->dnn_handle, stream), error));
     int64_t numbers[CALL_POINTERS], count = 0;
     void *pointers[CALL_POINTERS];

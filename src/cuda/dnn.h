@@ -3,7 +3,7 @@
 
 #include "cuda/backend.h"
 
-enum { DNN_SPATIAL = 3, DNN_RANK = DNN_SPATIAL + 2 };
+enum { DNN_SPATIAL = 3, DNN_RANK = DNN_SPATIAL + 2, DNN_CHOICES = 3 };
 
 // output = relu(convolution + residual + bias), all of one type and dense with their channels last.
 // All members have eight bytes, so that there is no padding to compare.
@@ -12,6 +12,7 @@ typedef struct {
     int64_t input[DNN_RANK], weights[DNN_RANK], output[DNN_RANK];
     int64_t pads[DNN_SPATIAL], strides[DNN_SPATIAL], dilations[DNN_SPATIAL];
     int64_t has_bias, has_residual, has_relu;
+    int64_t choice; // Among the acceptable engines that the library suggests, from zero.
 } DnnProblem;
 
 typedef struct {
@@ -26,6 +27,7 @@ Status dnn_plan(const CudaBackend *backend, const DnnProblem *problem, const Dnn
 
 struct LibraryCall;
 Status dnn_enqueue(const struct LibraryCall *call, Session *session, Stream stream, Error *error);
+Status dnn_open(Session *session, Error *error);
 void dnn_close(Session *session);
 
 Status dnn_version(Label *version, Error *error);

@@ -1,5 +1,7 @@
 #include "cuda/gpu.h"
 
+#include "base/pool.h"
+
 enum { MAX_GPUS = 32, TYPICAL_MULTIPROCESSORS = 132 };
 
 Driver driver;
@@ -9,7 +11,7 @@ Library cuda_driver_library = {
     .title = "NVIDIA's driver",
     .file = "libcuda.so",
     .version = 1,
-    .advice = "install a driver of release 525 or later",
+    .advice = "install a driver of release 550 or later",
     .functions = (const LibraryFunction[]){DRIVER_FUNCTIONS(DRIVER_ROW){0}},
 };
 
@@ -55,8 +57,10 @@ Status gpu_describe(int index, Gpu *gpu, Error *error) {
 }
 
 static void finish_opening(Gpu *gpu, int index) {
+    gpu->host_cores = (int)minimum(processor_count(), MAX_THREADS);
     mutex_initialize(&gpu->memory_lock);
     mutex_initialize(&gpu->build_lock);
+    mutex_initialize(&gpu->tuning_lock);
     gpu->device = (Device){.identity = {SARD_CUDA, index},
                            .allocate = gpu_allocate,
                            .free = gpu_free,

@@ -16,17 +16,21 @@ typedef struct {
     char name[128];
     int architecture; // 90 for sm_90.
     int multiprocessors;
+    int host_cores; // Counted once, since that reads files.
 
     Mutex memory_lock;
     Arena memory_arena;
     Map allocations; // By address.
     Allocation *spares[SIZE_CLASSES];
     size_t spare_bytes;
+    void *
+        idle_staging; // A list of pinned buffers, each of which starts with the next one's address.
 
     // Tables that take long to fill: kernels by source, and the libraries' plans by problem.
     Mutex build_lock;
     Arena build_arena;
     Map functions, library_plans;
+    Mutex tuning_lock; // Taken before the build lock.
     void *blas_handle;
     void *dnn_handle; // For making plans. Each context has its own for running them.
 } Gpu;
@@ -55,4 +59,13 @@ void gpu_leave(const Gpu *gpu);
 // The Device's functions (memory.c). Freed memory is kept for reuse, up to a limit.
 void *gpu_allocate(const Device *device, size_t size);
 void gpu_free(const Device *device, void *memory);
+
+// ---- transfer.c ----
+
 Status gpu_copy(const Device *device, const void *source, void *target, size_t size, Error *error);
+
+// Pinned buffers of that size, through which the host's memory passes. NULL if there is none to be
+// had. The GPU has been entered.
+enum { STAGING_BYTES = 1 << 20 };
+char *staging_borrow(Gpu *gpu);
+void staging_return(Gpu *gpu, char *buffer);

@@ -3,7 +3,6 @@
 #include "plan/plan.h"
 
 #include <stdarg.h>
-
 #include <string.h>
 
 _Static_assert((int)AXES == (int)MAX_RANK, "kernels take tensors of any rank");
@@ -101,6 +100,14 @@ void cuda_link_strided(Binder *binder, Strided *strided, const Operand *operand)
     cuda_link(binder, &strided->data, operand);
 }
 
+void cuda_link_maps(Binder *binder, const TensorMap *maps, const Operand *operands, int count) {
+    Launch *launch = &((GpuStep *)binder_newest_arguments(binder))->launch;
+    launch->maps = arena_copy(binder_arena(binder), maps, (size_t)count, sizeof *maps);
+    launch->map_count = count;
+    for (int i = 0; i < count; i++)
+        binder_link(binder, (void *)&launch->maps[i].address, &operands[i]);
+}
+
 void cuda_call_library(Binder *binder, const char *name, LibraryCall call,
                        const Operand *operands) {
     GpuStep *step = BINDER_STEP(binder, name, session_run_step, GpuStep);
@@ -132,7 +139,7 @@ size_t launch_parameter_size(const Launch *launch) {
     size_t size = (size_t)round_up((int64_t)launch->size, PARAMETER_ALIGNMENT);
     for (const Passenger *passenger = launch->passengers; passenger; passenger = passenger->next)
         size += seat_size(passenger);
-    return size;
+    return size + (launch->maps ? (size_t)(launch->map_count + 1) * TENSOR_MAP_BYTES : 0);
 }
 
 static void add_padded(Text *text, const void *bytes, size_t size, size_t room) {
@@ -141,7 +148,23 @@ static void add_padded(Text *text, const void *bytes, size_t size, size_t room) 
     text_add(text, zeros, room - size);
 }
 
-void launch_write_parameters(const GpuStep *step, FaultSite site, char *address, Text *parameters) {
+// The block is aligned as the maps must be, and they have room for one more to find their place.
+static Status write_maps(const Launch *launch, size_t start, char *address, Text *parameters,
+                         Error *error) {
+    size_t gap = -parameters->length % TENSOR_MAP_BYTES;
+    add_padded(parameters, "", 0, gap);
+    char *first = address + parameters->length;
+    memcpy(parameters->bytes + start, (void *)&first, sizeof first);
+    for (int i = 0; i < launch->map_count; i++) {
+        TRY(tensor_map_encode(&launch->maps[i], error));
+        text_add(parameters, launch->maps[i].encoded, TENSOR_MAP_BYTES);
+    }
+    add_padded(parameters, "", 0, TENSOR_MAP_BYTES - gap);
+    return SARD_OK;
+}
+
+Status launch_write_parameters(const GpuStep *step, FaultSite site, char *address, Text *parameters,
+                               Error *error) {
     const Launch *launch = &step->launch;
     size_t start = parameters->length;
     add_padded(parameters, step->arguments, launch->size,
@@ -152,15 +175,15 @@ void launch_write_parameters(const GpuStep *step, FaultSite site, char *address,
         memcpy(parameters->bytes + start + passenger->site, (void *)&seat, sizeof seat);
         add_padded(parameters, passenger->bytes, passenger->size, seat_size(passenger));
     }
+    return launch->maps ? write_maps(launch, start, address, parameters, error) : SARD_OK;
 }
 
-Status step_enqueue(const GpuStep *step, Session *session, Stream stream, char *parameters,
-                    bool overlaps, Error *error) {
-    if (step->call.enqueue) return step->call.enqueue(&step->call, session, stream, error);
+Status step_enqueue(const GpuStep *step, Session *session, Queue queue, Error *error) {
+    if (step->call.enqueue) return step->call.enqueue(&step->call, session, queue.stream, error);
     const Geometry *geometry = &step->launch.geometry;
     LaunchAttribute attributes[2];
     unsigned count = 0;
-    if (overlaps && session->backend->gpu->architecture >= HOPPER)
+    if (queue.overlaps && session->backend->gpu->architecture >= HOPPER)
         attributes[count++] =
             (LaunchAttribute){CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
     if (geometry->cluster > 1)
@@ -170,10 +193,10 @@ Status step_enqueue(const GpuStep *step, Session *session, Stream stream, char *
         .blocks = {geometry->blocks[0], geometry->blocks[1], geometry->blocks[2]},
         .threads = {geometry->threads, 1, 1},
         .shared_bytes = geometry->shared_bytes,
-        .stream = stream,
+        .stream = queue.stream,
         .attributes = attributes,
         .attribute_count = count};
-    int result =
-        driver.launch(&configuration, step->launch.function, (void *[]){(void *)&parameters}, NULL);
+    void *arguments[] = {(void *)&queue.parameters, &queue.condition};
+    int result = driver.launch(&configuration, step->launch.function, arguments, NULL);
     return cuda_check(result, "launching a kernel", error);
 }

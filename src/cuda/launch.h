@@ -1,7 +1,7 @@
 // The steps of a plan on the GPU: launches of Sard's kernels, and calls of NVIDIA's libraries.
 #pragma once
 
-#include "cuda/backend.h"
+#include "cuda/tensor_map.h"
 
 typedef struct {
     unsigned blocks[3]; // Zero counts as one.
@@ -32,6 +32,8 @@ typedef struct {
     Geometry geometry;
     bool checks;
     Passenger *passengers;
+    TensorMap *maps; // They travel likewise, and the arguments start with their address.
+    int map_count;
     size_t size;
 } Launch;
 
@@ -51,12 +53,25 @@ struct LibraryCall {
     Status (*enqueue)(const LibraryCall *call, Session *session, Stream stream, Error *error);
     const void *plan; // The GPU keeps it.
     void *pointers[CALL_POINTERS];
+    // Optional: what the session needs for the call, and cannot do while it captures.
+    Status (*open)(Session *session, Error *error);
 };
+
+// A gate reads a flag on the GPU. One that opens stands before a body, which runs only if the flag
+// is set. A loop's body ends with a gate that repeats it for as long as the flag is set.
+typedef enum { GATE_NONE, GATE_IF, GATE_WHILE, GATE_REPEAT } GateKind;
+
+typedef struct {
+    GateKind kind;
+    int body_steps; // A repeating gate is among them.
+} Gate;
 
 // The arguments of every step.
 typedef struct {
     LibraryCall call; // If `enqueue` is set.
     Launch launch;
+    Gate gate;
+    const Error *failure; // Why the subgraph that this step stands for could not be bound.
     _Alignas(16) char arguments[];
 } GpuStep;
 
@@ -72,6 +87,9 @@ void *cuda_launch(Binder *binder, const DeviceCode *code, Geometry geometry, siz
 // For the newest launch: binder_link, and the same with the operand's strides.
 void cuda_link(Binder *binder, void **site, const Operand *operand);
 void cuda_link_strided(Binder *binder, Strided *strided, const Operand *operand);
+
+// For the newest launch: a copy of the maps, each for the operand in the same position.
+void cuda_link_maps(Binder *binder, const TensorMap *maps, const Operand *operands, int count);
 
 // The operands are indexed by CALL_..., and have passed through cuda_settle.
 void cuda_call_library(Binder *binder, const char *name, LibraryCall call, const Operand *operands);
@@ -99,8 +117,15 @@ static inline const CudaBackend *binder_cuda(Binder *binder) {
 
 // Writes a launch's arguments and passengers at the end of `parameters`, for a block at `address`.
 size_t launch_parameter_size(const Launch *launch);
-void launch_write_parameters(const GpuStep *step, FaultSite site, char *address, Text *parameters);
+Status launch_write_parameters(const GpuStep *step, FaultSite site, char *address, Text *parameters,
+                               Error *error);
 
-// `parameters` is where the step's own lie on the device. It may overlap the step before it.
-Status step_enqueue(const GpuStep *step, Session *session, Stream stream, char *parameters,
-                    bool overlaps, Error *error);
+// Where a step goes.
+typedef struct {
+    Stream stream;
+    char *parameters;   // The step's own, on the device.
+    bool overlaps;      // It may start before the step in front has finished.
+    uint64_t condition; // The conditional node that a gate steers.
+} Queue;
+
+Status step_enqueue(const GpuStep *step, Session *session, Queue queue, Error *error);

@@ -17,7 +17,7 @@ static Status find_or_make(Request *request, Error *error) {
     if (request->plan) return SARD_OK;
     void *plan = arena_allocate(&request->scratch, 1, request->plan_size);
     memcpy(plan, request->problem, request->problem_size);
-    TRY(request->make(request->backend, plan, &request->scratch, error));
+    TRY(request->make(request->backend, plan, error));
     request->plan = arena_copy(&gpu->build_arena, plan, 1, request->plan_size);
     *map_insert(&gpu->build_arena, &gpu->library_plans, request->problem, request->problem_size) =
         request->plan;

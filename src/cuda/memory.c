@@ -2,8 +2,6 @@
 // decoder wants dozens of new outputs at each step. So freed blocks wait in lists, by size.
 #include "cuda/gpu.h"
 
-#include <string.h>
-
 enum { SMALLEST_BLOCK = 512, LARGEST_SPARE = 256 << 20, SPARE_LIMIT = 1 << 30 };
 
 struct Allocation {
@@ -100,18 +98,4 @@ void gpu_free(const Device *device, void *memory) {
         gpu->spare_bytes += block->size;
     }
     mutex_unlock(&gpu->memory_lock);
-}
-
-Status gpu_copy(const Device *device, const void *source, void *target, size_t size, Error *error) {
-    const Gpu *gpu = (const Gpu *)device;
-    if (size == 0) return SARD_OK;
-    if (!gpu->context) {
-        memmove(target, source, size);
-        return SARD_OK;
-    }
-    gpu_enter(gpu);
-    int result = driver.copy(target, source, size, STREAM_PER_THREAD);
-    if (!result) result = driver.synchronize(STREAM_PER_THREAD);
-    gpu_leave(gpu);
-    return cuda_check(result, "copying", error);
 }

@@ -29,7 +29,8 @@ typedef struct {
 extern const GpuOperator gpu_pointwise_operators[], gpu_movement_operators[],
     gpu_indexing_operators[], gpu_reducing_operators[], gpu_row_operators[], gpu_matmul_operators[],
     gpu_convolution_operators[], gpu_attention_operators[], gpu_image_operators[],
-    gpu_quantized_operators[], gpu_training_operators[], gpu_training_attention_operators[];
+    gpu_quantized_operators[], gpu_control_operators[], gpu_recurrent_operators[],
+    gpu_sampling_operators[], gpu_training_operators[], gpu_training_attention_operators[];
 
 // The row that took a node, or NULL. Accepts the graph's sink.
 static inline const GpuOperator *gpu_operator(const Node *node) {

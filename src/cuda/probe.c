@@ -1,7 +1,38 @@
-// What `sard doctor` says about the GPU.
+// What `sard doctor` says about the GPU, and a saved engine about the libraries.
 #include "cuda/blas.h"
 #include "cuda/compiler.h"
 #include "cuda/dnn.h"
+
+#include <string.h>
+
+static const char *const titles[LIBRARY_COUNT] = {"cuBLASLt", "cuDNN"};
+
+Label cuda_library_text(ProductLibrary library) {
+    Label text = {""};
+    Error error;
+    label_append(&text, "%s ", titles[library]);
+    if ((library == LIBRARY_BLAS ? blas_version : dnn_version)(&text, &error))
+        label_append(&text, "missing");
+    return text;
+}
+
+static void list_library(Label *list, ProductLibrary library) {
+    label_append(list, "%s%s", *list->text ? ", " : "", cuda_library_text(library).text);
+}
+
+Label cuda_libraries_used(const Backend *backend) {
+    Label list = {""};
+    for (ProductLibrary library = 0; library < LIBRARY_COUNT; library++)
+        if (cuda_backend(backend)->tuning->relies_on[library]) list_library(&list, library);
+    return list;
+}
+
+Label cuda_libraries_here(const char *used) {
+    Label list = {""};
+    for (ProductLibrary library = 0; library < LIBRARY_COUNT; library++)
+        if (strstr(used, titles[library])) list_library(&list, library);
+    return list;
+}
 
 static Status driver_version(Label *text, Error *error) {
     TRY(cuda_library_load(&cuda_driver_library, error));

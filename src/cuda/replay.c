@@ -4,11 +4,10 @@
 // with their addresses. Sizes and addresses reach Sard's own kernels through the segment's
 // parameter block, so plans for many shapes share one graph, and no replay can meet a stale
 // address.
+#include "cuda/batch.h"
 #include "cuda/compiler.h"
-#include "ops/infer.h"
-#include "plan/plan.h"
 
-#include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 enum { GRAPHS_KEPT = 32, CAPTURE_TRIES = 8 };
@@ -67,73 +66,6 @@ static Recording *find_recording(SegmentGraphs *segment, const Text *signature) 
     return all;
 }
 
-// Some steps, and the block for their arguments.
-typedef struct {
-    Session *session;
-    const Step *steps;
-    size_t count;
-    ParameterBlock *block;
-    bool only_queues;
-} Batch;
-
-// Fills the parameter block, and leaves the signature in the session.
-static Status describe(const Batch *batch, Error *error) {
-    Session *session = batch->session;
-    Text *signature = &session->signature, *parameters = &session->parameters;
-    size_t size = 0;
-    for (size_t i = 0; i < batch->count; i++)
-        size += launch_parameter_size(&((GpuStep *)batch->steps[i].arguments)->launch);
-    TRY(block_reserve(session, batch->block, size, error));
-    signature->length = parameters->length = 0;
-    text_add(signature, (void *)&batch->block->address, sizeof(char *));
-    for (size_t i = 0; i < batch->count; i++) {
-        const GpuStep *step = batch->steps[i].arguments;
-        if (step->call.enqueue) {
-            text_add(signature, &step->call, sizeof step->call);
-            continue;
-        }
-        struct {
-            DeviceFunction function;
-            unsigned place;
-            Geometry geometry;
-        } part = {step->launch.function, (unsigned)parameters->length, step->launch.geometry};
-        _Static_assert(sizeof part == sizeof(DeviceFunction) + sizeof(unsigned) + sizeof(Geometry),
-                       "no padding");
-        text_add(signature, &part, sizeof part);
-        launch_write_parameters(step, (FaultSite){session->fault, (int64_t)i},
-                                batch->block->address, parameters);
-    }
-    return block_send(session, batch->block, parameters, error);
-}
-
-static Status blame(const Step *step, Error *error) {
-    return step->node ? node_blame(step->node, error) : error->code;
-}
-
-static Status enqueue(const Batch *batch, Stream stream, Error *error) {
-    char *parameters = batch->block->address;
-    for (size_t i = 0; i < batch->count; i++) {
-        const GpuStep *step = batch->steps[i].arguments;
-        if (step_enqueue(step, batch->session, stream, parameters, i > 0, error))
-            return blame(&batch->steps[i], error);
-        parameters += launch_parameter_size(&step->launch);
-    }
-    return SARD_OK;
-}
-
-static Status capture(const Batch *batch, ExecutableGraph *executable, Error *error) {
-    const char *doing = "capturing a graph";
-    Stream stream = batch->session->capture_stream;
-    TRY(cuda_check(driver.begin_capture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL), doing,
-                   error));
-    Status status = enqueue(batch, stream, error);
-    CapturedGraph graph = NULL;
-    int result = driver.end_capture(stream, &graph);
-    if (!status && !result) result = driver.instantiate(executable, graph, 0);
-    if (graph) driver.destroy_captured(graph);
-    return status ? status : cuda_check(result, doing, error);
-}
-
 // The first run of a signature goes kernel by kernel: it may never come again, and the libraries
 // set themselves up in ways that cannot be captured. Other code in the process can spoil a capture,
 // which is then tried again on a later run.
@@ -145,7 +77,7 @@ static Status launch_recorded(const Batch *batch, Recording *recording, Error *e
         recording->sightings = 1;
     } else if (recording->sightings <= CAPTURE_TRIES) {
         recording->sightings++;
-        if (!capture(batch, &recording->graph, error)) cuda_count(backend, COUNTER_CAPTURES);
+        if (!batch_capture(batch, &recording->graph, error)) cuda_count(backend, COUNTER_CAPTURES);
         else
             log_message(backend->options.log,
                         recording->sightings > CAPTURE_TRIES ? SARD_LOG_WARNING : SARD_LOG_INFO,
@@ -155,29 +87,7 @@ static Status launch_recorded(const Batch *batch, Recording *recording, Error *e
         return cuda_check(driver.replay(recording->graph, batch->session->stream),
                           "replaying a graph", error);
     cuda_count(backend, COUNTER_DIRECT_RUNS);
-    return enqueue(batch, batch->session->stream, error);
-}
-
-// Waits for the steps, even after a failure, since their memory is about to be reused. Steps that
-// were only queued leave their fault to a later run, which may have another plan.
-static Status conclude(const Batch *batch, Status status, Error *error) {
-    Session *session = batch->session;
-    if (batch->only_queues && !status && !session->fault->claimed) return SARD_OK;
-    int result = driver.synchronize(session->stream);
-    Fault fault = *session->fault;
-    session->fault->claimed = 0;
-    TRY(status);
-    TRY(cuda_check(result, "computing", error));
-    if (!fault.claimed) return SARD_OK;
-    if (fault.size == FAULT_DIVISION)
-        error_format(error, SARD_INVALID_MODEL, "an integer is divided by zero");
-    else
-        error_format(error, SARD_INVALID_MODEL,
-                     "index %" PRId64 " is out of range for an axis of size %" PRId64, fault.index,
-                     fault.size);
-    if (session->backend->options.asynchronous)
-        return error_prefix(error, "in this run or an earlier one: ");
-    return blame(&batch->steps[fault.step], error);
+    return batch_enqueue(batch, error);
 }
 
 static Status check_memory_limit(const CudaBackend *backend, const Plan *plan, Error *error) {
@@ -203,16 +113,16 @@ static Status run_plan(const StepContext *context, Plan *plan, Error *error) {
                          "'arch' to run it",
                          session->backend->gpu->architecture);
     SegmentGraphs *segment = segment_graphs(session, plan->stage->number);
-    Batch batch = {session, plan->steps.items, plan->steps.count, &segment->block,
-                   context->only_queues};
-    Status status = describe(&batch, error);
-    if (status || batch.count == 0) return conclude(&batch, status, error);
+    Batch batch = {session,         plan->steps.items, plan->steps.count,
+                   &segment->block, context->cancel,   context->only_queues};
+    Status status = batch_describe(&batch, error);
+    if (status || batch.count == 0) return batch_conclude(&batch, status, error);
     Recording unkept = {0};
     Recording *recording =
         session->backend->options.graphs ? find_recording(segment, &session->signature) : &unkept;
     status = launch_recorded(&batch, recording, error);
     if (!status && !batch.only_queues) context->meanwhile(context->meanwhile_argument);
-    return conclude(&batch, status, error);
+    return batch_conclude(&batch, status, error);
 }
 
 Status session_execute(Plan *plan, const StepContext *context, Error *error) {
@@ -222,16 +132,41 @@ Status session_execute(Plan *plan, const StepContext *context, Error *error) {
     return status;
 }
 
-static Status run_alone(Session *session, const void *arguments, Error *error) {
+static Status run_alone(const StepContext *context, const GpuStep *step, Error *error) {
+    Session *session = context->state;
     if (!session->backend->gpu->context) return SARD_OK;
-    Batch batch = {session, &(Step){.arguments = (void *)arguments}, 1, &session->single, false};
-    Status status = describe(&batch, error);
-    return conclude(&batch, status ? status : enqueue(&batch, session->stream, error), error);
+    if (step->gate.kind) return gate_decide(step, session, context->jump, error);
+    Batch batch = {session, &(Step){.arguments = (void *)step}, 1, .block = &session->single};
+    Status status = batch_describe(&batch, error);
+    return batch_conclude(&batch, status ? status : batch_enqueue(&batch, error), error);
 }
 
 Status session_run_step(const void *arguments, const StepContext *context, Error *error) {
     Session *session = context->state;
     Status status;
-    ON_GPU(session->backend->gpu, status, error, run_alone(session, arguments, error));
+    ON_GPU(session->backend->gpu, status, error, run_alone(context, arguments, error));
+    return status;
+}
+
+// The steps follow each other several times in one graph, as those of a model would.
+Status session_time(Session *session, const Plan *plan, double *time, Error *error) {
+    enum { REPEATS = 6, TRIALS = 3 };
+    size_t count = plan->steps.count;
+    Step *steps = ARENA_ARRAY(&session->arena, Step, REPEATS * count);
+    for (size_t i = 0; i < REPEATS * count; i++) steps[i] = plan->steps.items[i % count];
+    Batch batch = {session, steps, REPEATS * count, .block = &session->single}, once = batch;
+    once.count = count;
+    ExecutableGraph graph = NULL;
+    TRY(batch_describe(&batch, error));
+    TRY(batch_conclude(&once, batch_enqueue(&once, error), error));
+    Status status = batch_capture(&batch, &graph, error);
+    *time = INFINITY;
+    for (int trial = 0; trial < TRIALS && !status; trial++) {
+        uint64_t start = clock_nanoseconds();
+        status = cuda_check(driver.replay(graph, session->stream), "replaying a graph", error);
+        status = batch_conclude(&batch, status, error);
+        *time = fmin(*time, (double)(clock_nanoseconds() - start) / REPEATS);
+    }
+    if (graph) driver.destroy_executable(graph);
     return status;
 }

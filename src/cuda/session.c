@@ -13,8 +13,6 @@ Status session_open(const Backend *backend, void **state, Error *error) {
     if (cuda->gpu->context) {
         gpu_enter(cuda->gpu);
         result = driver.create_stream(&session->own_stream, 0);
-        if (!result)
-            result = driver.create_stream(&session->capture_stream, CU_STREAM_NON_BLOCKING);
         if (!result) result = driver.allocate_pinned((void **)&session->fault, sizeof(Fault));
         if (!result) *session->fault = (Fault){0};
         gpu_leave(cuda->gpu);
@@ -27,7 +25,7 @@ Status session_open(const Backend *backend, void **state, Error *error) {
 
 void session_close(void *state) {
     Session *session = state;
-    const Gpu *gpu = session->backend->gpu;
+    Gpu *gpu = session->backend->gpu;
     gpu_enter(gpu);
     if (session->backend->options.asynchronous && gpu->context) driver.synchronize(session->stream);
     session_drop_graphs(session);
@@ -35,30 +33,48 @@ void session_close(void *state) {
     dnn_close(session);
     if (session->fault) driver.free_pinned(session->fault);
     if (session->own_stream) driver.destroy_stream(session->own_stream);
-    if (session->capture_stream) driver.destroy_stream(session->capture_stream);
+    for (size_t i = 0; i < COUNT_OF(session->capture_streams); i++)
+        if (session->capture_streams[i]) driver.destroy_stream(session->capture_streams[i]);
+    staging_return(gpu, session->staging);
     gpu_leave(gpu);
     arena_free(&session->arena);
     memory_free(session);
 }
 
-// The driver passes ordinary memory through pinned buffers of its own.
+static int stage(Session *session, const void *source, void *target, size_t size) {
+    if (!session->staging) session->staging = staging_borrow(session->backend->gpu);
+    if (!session->staging) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (session->staged + size > STAGING_BYTES) {
+        int result = driver.synchronize(session->stream);
+        if (result) return result;
+        session->staged = 0;
+    }
+    void *pinned = memcpy(session->staging + session->staged, source, size);
+    session->staged += (size_t)round_up((int64_t)size, CACHE_LINE);
+    return driver.copy(target, pinned, size, session->stream);
+}
+
 Status session_upload(void *state, const void *source, void *target, size_t size, Error *error) {
-    const Session *session = state;
+    Session *session = state;
     const Gpu *gpu = session->backend->gpu;
-    if (!gpu->context || size == 0) return gpu_copy(&gpu->device, source, target, size, error);
+    if (!gpu->context || size == 0 || size > STAGING_BYTES) {
+        TRY(session_wait(session, error)); // Queued work may still use the target.
+        return gpu_copy(&gpu->device, source, target, size, error);
+    }
     gpu_enter(gpu);
-    int result = driver.copy(target, source, size, session->stream);
+    int result = stage(session, source, target, size);
     gpu_leave(gpu);
     return cuda_check(result, "copying", error);
 }
 
 Status session_wait(void *state, Error *error) {
-    const Session *session = state;
+    Session *session = state;
     const Gpu *gpu = session->backend->gpu;
     if (!gpu->context) return SARD_OK;
     gpu_enter(gpu);
     int result = driver.synchronize(session->stream);
     gpu_leave(gpu);
+    session->staged = 0;
     return cuda_check(result, "computing", error);
 }
 
@@ -90,9 +106,8 @@ Status block_send(Session *session, ParameterBlock *block, const Text *parameter
         return SARD_OK;
     if (block->sent) TRY(cuda_check(driver.await_event(block->sent), "computing", error));
     memcpy(block->mirror, parameters->bytes, size);
-    Status status = session_upload(session, block->mirror, block->address, size, error);
-    if (!status && block->sent)
-        status = cuda_check(driver.record_event(block->sent, session->stream), "copying", error);
-    block->size = status ? 0 : size;
-    return status;
+    int result = driver.copy(block->address, block->mirror, size, session->stream);
+    if (!result && block->sent) result = driver.record_event(block->sent, session->stream);
+    block->size = result ? 0 : size;
+    return cuda_check(result, "copying", error);
 }

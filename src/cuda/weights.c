@@ -1,7 +1,9 @@
 // Moves constants to the GPU, converted and rearranged on the way by all cores.
+#include "base/checksum.h"
 #include "base/pool.h"
 #include "cuda/operators.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum { TILE = 64, SMALL_CONSTANT = 64 };
@@ -71,7 +73,7 @@ static void pack_rows(const void *argument, int64_t index, int thread) {
 }
 
 // Returns the constant in that form, with its elements on the host.
-static Tensor rearrange(const Tensor *constant, WeightForm form, Arena *scratch) {
+static Tensor rearrange(const Tensor *constant, WeightForm form, int threads, Arena *scratch) {
     Tensor packed = *constant;
     int last = packed.rank - 1;
     if (form.pitch) packed.dims[form.order[last]] = form.pitch;
@@ -88,13 +90,13 @@ static Tensor rearrange(const Tensor *constant, WeightForm form, Arena *scratch)
     if (form.order) tensor_permute(&packing.source, form.order);
     if (form.order) tensor_permute(&packing.target, form.order);
     int64_t tasks = divide_up(constant->count / packing.source.dims[last], TILE);
-    pool_run((int)minimum(processor_count(), MAX_THREADS), tasks, pack_rows, &packing);
+    pool_run(threads, tasks, pack_rows, &packing);
     if (!overflows) return packed;
     form.type = constant->type;
-    return rearrange(constant, form, scratch);
+    return rearrange(constant, form, threads, scratch);
 }
 
-static Status upload(CudaBackend *backend, Value *value, const Tensor *tensor, Error *error) {
+static Status upload_anew(CudaBackend *backend, Value *value, const Tensor *tensor, Error *error) {
     size_t size = tensor_bytes(tensor), limit = backend->options.memory_limit;
     backend->weight_bytes += size;
     if (limit && backend->weight_bytes > limit)
@@ -108,6 +110,24 @@ static Status upload(CudaBackend *backend, Value *value, const Tensor *tensor, E
     return device->copy(device, tensor->data, packed->data, size, error);
 }
 
+// The branches of an If often have the same weights, as a decoder's two do.
+static Status upload(CudaBackend *backend, Graph *graph, Value *value, const Tensor *tensor,
+                     Error *error) {
+    if (!backend->uploaded) return upload_anew(backend, value, tensor, error);
+    Arena *scratch = arena_child(graph->arena);
+    String contents = {tensor->data, tensor_bytes(tensor)};
+    const char *key = arena_format(scratch, "%s %s %" PRIx64, tensor_text(tensor).text,
+                                   dims_text(tensor->strides, tensor->rank).text,
+                                   checksum(scratch, &contents, 1, backend->gpu->host_cores));
+    void **same = map_insert_text(graph->arena, backend->uploaded, key);
+    arena_free(scratch);
+    value->packed = datum_retain(*same);
+    if (value->packed) return SARD_OK;
+    TRY(upload_anew(backend, value, tensor, error));
+    *same = datum_hold(graph->arena, value->packed);
+    return SARD_OK;
+}
+
 Status weights_pack(CudaBackend *backend, Graph *graph, Node *node, int index, WeightForm form,
                     Error *error) {
     Value *constant = node->inputs[index];
@@ -116,12 +136,12 @@ Status weights_pack(CudaBackend *backend, Graph *graph, Node *node, int index, W
         return SARD_OK;
     if (constant->shape.type != SARD_FLOAT32) form.type = constant->shape.type;
     Arena *scratch = arena_child(graph->arena);
-    Tensor tensor = rearrange(&constant->constant->tensor, form, scratch);
+    Tensor tensor = rearrange(&constant->constant->tensor, form, backend->gpu->host_cores, scratch);
     Value *packed = graph_add_value(graph, constant->name);
     packed->shape = constant->shape;
     packed->shape.type = tensor.type;
     packed->shape.data = NULL;
-    Status status = upload(backend, packed, &tensor, error);
+    Status status = upload(backend, graph, packed, &tensor, error);
     arena_free(scratch);
     // Nodes that use the weights in the same way, as the steps of an unrolled loop do, share them.
     for (Use *use = constant->uses, *next; use; use = next) {
@@ -141,8 +161,8 @@ static bool is_read_on_device(const Use *use) {
     return gpu_operator(use->node) && !node_input_decides(use->node, use->index);
 }
 
-static Status upload_plain(CudaBackend *backend, Value *value, Error *error) {
-    TRY(upload(backend, value, &value->constant->tensor, error));
+static Status upload_plain(CudaBackend *backend, Graph *graph, Value *value, Error *error) {
+    TRY(upload(backend, graph, value, &value->constant->tensor, error));
     if (value->constant->tensor.count <= SMALL_CONSTANT) return SARD_OK;
     for (const Use *use = value->uses; use; use = use->next)
         if (!is_read_on_device(use)) return SARD_OK;
@@ -160,7 +180,7 @@ Status weights_upload_rest(CudaBackend *backend, Graph *graph, Error *error) {
                 continue;
             bool is_viewed = node->entry->view && i == 0 && cuda_type_name(value->shape.type);
             if (is_viewed || is_read_on_device(&node->uses[i]))
-                TRY(upload_plain(backend, value, error));
+                TRY(upload_plain(backend, graph, value, error));
         }
     return SARD_OK;
 }

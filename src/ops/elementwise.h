@@ -51,7 +51,9 @@ typedef enum {
     FUNCTION_SWISH_SLOPE, // The derivatives of three of those, for training.
     FUNCTION_GELU_SLOPE,
     FUNCTION_GELU_TANH_SLOPE,
-    FUNCTION_SHRINK, // lambd in alpha, bias in beta
+    FUNCTION_SHRINK,     // lambd in alpha, bias in beta
+    FUNCTION_BYTE_ROUND, // To the nearest of 256 multiples of alpha, the lowest being beta times
+                         // it.
     FUNCTION_IS_NAN,
     FUNCTION_IS_INF, // Detects the negative if alpha is not zero, the positive if beta is not.
     FUNCTION_NOT,

@@ -33,6 +33,7 @@ static const Sweep schedule[] = {
     {OPTIMIZE_NONE, 0, false},
     {OPTIMIZE_BASIC, STAGE_CLEAN, true},
     {OPTIMIZE_BASIC, STAGE_CLEAN | STAGE_MERGE, true},
+    {OPTIMIZE_ALL, STAGE_FLOAT, false},
     {OPTIMIZE_ALL, STAGE_SPELLING, false},
     {OPTIMIZE_ALL, STAGE_PATTERN, false},
     {OPTIMIZE_ALL, STAGE_ATTENTION, false},
@@ -133,8 +134,11 @@ static Status run_sweep(Optimizer *optimizer, Graph *graph, const Sweep *sweep, 
 
 static bool is_wanted(const Sweep *sweep, const OptimizeOptions *options) {
     if (sweep->stages == STAGE_WIDEN) return options->widen_halves;
-    bool is_quantized = sweep->stages & (STAGE_INTEGER | STAGE_DEQUANTIZE);
-    return options->level >= sweep->level && (!is_quantized || options->integer_arithmetic);
+    bool integers = options->integer_arithmetic, floats = options->float_arithmetic;
+    if ((sweep->stages & STAGE_INTEGER && !integers) || (sweep->stages & STAGE_FLOAT && !floats) ||
+        (sweep->stages & STAGE_DEQUANTIZE && !integers && !floats))
+        return false;
+    return options->level >= sweep->level;
 }
 
 // Recurses as deep as subgraphs nest, which the reader limits.

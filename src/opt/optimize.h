@@ -17,6 +17,9 @@ typedef struct {
     bool widen_halves;
     // Quantised products and arithmetic are fused into operators on bytes, for a device with those.
     bool integer_arithmetic;
+    // For a device without: they become arithmetic on floats. If its products round their factors
+    // to 16 bits, then they do that in place of a dynamic quantisation.
+    bool float_arithmetic, narrow_products;
     const Log *log;
 } OptimizeOptions;
 

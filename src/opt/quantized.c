@@ -36,9 +36,8 @@ Value *emit_zero_point(Rewriter *rewriter, const Node *quantizer) {
 
 // ---- Between DequantizeLinear and QuantizeLinear ----
 
-// Whether the pair gives back the very bytes, and in their order. The bounds keep every product
-// with the scale a normal float.
-static bool undoes(const Node *quantizer, const Node *dequantizer) {
+// The bounds keep every product with the scale a normal float.
+bool quantizer_undoes(const Node *quantizer, const Node *dequantizer) {
     if (!dequantizer || quantizer->outputs[0]->shape.type != dequantizer->inputs[0]->shape.type)
         return false;
     double scales[2], zeros[2] = {0, 0};
@@ -61,11 +60,11 @@ static bool only_selects(const Node *node) {
 static bool cancel_quantization(Rewriter *rewriter, Node *node) {
     Value *input = node->inputs[0];
     if (!converts_bytes_at_one_scale(node) || !input->producer) return false;
-    if (undoes(node, dequantizer_of(input)))
+    if (quantizer_undoes(node, dequantizer_of(input)))
         return rewrite_replace(rewriter, node->outputs[0], input->producer->inputs[0]);
     Node *selector = input->producer;
     if (input->use_count != 1 || !only_selects(selector) ||
-        !undoes(node, dequantizer_of(selector->inputs[0])))
+        !quantizer_undoes(node, dequantizer_of(selector->inputs[0])))
         return false;
     return rewrite_replace(rewriter, node->outputs[0],
                            emit_like(rewriter, selector, selector->inputs[0]->producer->inputs[0]));
@@ -254,9 +253,9 @@ static bool fold_biases(Rewriter *rewriter, Node *node) {
 
 const Rule quantized_rules[] = {
     {"fold_dequantization", STAGE_INTEGER, "DequantizeLinear", fold_biases},
-    {"dequantize_last", STAGE_INTEGER, "Gather", gather_before_dequantizing},
-    {"dequantize_last", STAGE_INTEGER, "Transpose", transpose_before_dequantizing},
-    {"multiply_blocks", STAGE_INTEGER, "MatMul", multiply_blocks},
+    {"dequantize_last", STAGE_INTEGER | STAGE_FLOAT, "Gather", gather_before_dequantizing},
+    {"dequantize_last", STAGE_INTEGER | STAGE_FLOAT, "Transpose", transpose_before_dequantizing},
+    {"multiply_blocks", STAGE_INTEGER | STAGE_FLOAT, "MatMul", multiply_blocks},
     {"keep_bytes", STAGE_INTEGER, "QuantizeLinear", cancel_quantization},
     {"keep_bytes", STAGE_INTEGER, "QuantizeLinear", concatenate_bytes},
     {"fuse_requantization", STAGE_INTEGER, "QuantizeLinear", fuse_requantization},

@@ -22,6 +22,7 @@ typedef enum {
     STAGE_SIBLINGS = 1 << 9,
     STAGE_EPILOGUE = 1 << 10,  // Residuals and activations into the same.
     STAGE_POINTWISE = 1 << 11, // Last, and from the outputs backwards.
+    STAGE_FLOAT = 1 << 12,     // With float_arithmetic, in place of STAGE_INTEGER.
 } Stage;
 
 typedef struct {

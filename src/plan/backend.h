@@ -10,6 +10,7 @@
 typedef struct Binder Binder;
 typedef struct Region Region; // A stretch of memory that has no address yet.
 typedef struct Plan Plan;
+typedef struct Program Program;
 typedef struct BindCall BindCall;
 
 // A tensor while a plan is being bound.
@@ -30,6 +31,7 @@ struct BindCall {
     const Operand *inputs; // See tensor_is_present.
     Operand *outputs;      // With type and dimensions. At least one has elements.
     int input_count, output_count;
+    Program *const *subprograms; // Of the node's subgraphs.
 };
 
 // What a step has at hand when it runs.
@@ -39,6 +41,9 @@ typedef struct {
     char *scratch; // As much as binder_need_scratch asked for, for each thread.
     size_t scratch_stride;
     Arena *arena; // For reference kernels. Reset after each of them.
+
+    const volatile int *cancel; // The run's, or NULL.
+    ptrdiff_t *jump; // Where steps are called in turn, how many to pass over, or go back.
 
     // Work for the host, which `execute` may call while it waits for a device.
     void (*meanwhile)(void *argument);
@@ -51,6 +56,9 @@ typedef Status (*StepFunction)(const void *arguments, const StepContext *context
 struct Kernel {
     // Adds the steps that compute a node, and gives each of its outputs memory. It runs for every
     // new set of shapes, so it must be quick, and it cannot decline.
+    //
+    // A node with subgraphs works out its outputs' dimensions too. Its `prepared` is a bool for
+    // each input, which tells whether that one's elements decide a shape.
     Status (*bind)(const BindCall *call, Error *error);
 };
 
@@ -58,6 +66,7 @@ struct Backend {
     const Device *device; // NULL for the host.
     int threads;
     bool asynchronous;    // A run may ask it only to queue its work.
+    bool captures;        // It records each plan as a graph, and replays that.
     const char *hardware; // As a saved engine records it: "avx512", "sm_90". May be NULL.
 
     // Takes the nodes that it has kernels for and that no other back end has taken, by setting
@@ -98,6 +107,15 @@ Operand binder_arrange(Binder *binder, const Operand *operand, const int *order)
 
 // Has a deferred operand's own kernel compute it after all. Any other operand is left as it is.
 Status binder_realize(Binder *binder, Operand *operand, Error *error);
+
+// Adds the steps of one of the node's subgraphs, which is a single segment of this back end.
+Status binder_inline(const BindCall *call, int subgraph, const Operand *inputs, Operand *outputs,
+                     Error *error);
+
+// Says that the steps from `first` to the newest may run again, so what they are given must last.
+void binder_repeat(Binder *binder, size_t first);
+
+size_t binder_step_count(const Binder *binder);
 
 // Adds a step, and returns its zeroed arguments for the kernel to fill in.
 void *binder_add_step(Binder *binder, const char *kernel, StepFunction function, size_t size);

@@ -8,7 +8,7 @@
 enum { SMALL_RESULT = 64 };
 
 typedef struct {
-    Binder binder;
+    Binder *binder;
     Operand *operands; // The segment's.
     // Room for one node.
     Operand *inputs;
@@ -23,7 +23,7 @@ static RunCall run_call(const Walk *walk, const Node *node) {
                      .outputs = walk->tensors + node->input_count,
                      .input_count = node->input_count,
                      .output_count = node->output_count,
-                     .scratch = walk->binder.scratch};
+                     .scratch = walk->binder->scratch};
 }
 
 static bool is_known_now(const Item *item, const RunCall *call) {
@@ -44,10 +44,10 @@ static Status evaluate_now(Walk *walk, const RunCall *call, Operand *outputs, Er
     Tensor *tensors = walk->tensors + call->input_count;
     for (int i = 0; i < call->output_count; i++) {
         if (!tensor_is_present(&tensors[i])) continue;
-        tensors[i].data = arena_reserve(binder_arena(&walk->binder), (size_t)tensors[i].count,
+        tensors[i].data = arena_reserve(binder_arena(walk->binder), (size_t)tensors[i].count,
                                         element_size(tensors[i].type));
         outputs[i].tensor.data = tensors[i].data;
-        binder_fix(&walk->binder, &outputs[i]);
+        binder_fix(walk->binder, &outputs[i]);
     }
     return node_run_reference(call, error);
 }
@@ -58,11 +58,11 @@ static void bind_views(Walk *walk, const RunCall *call, Operand *outputs) {
         View view;
         if (!tensor_is_present(&outputs[i].tensor)) continue;
         if (outputs[i].tensor.count == 0) {
-            binder_allocate(&walk->binder, &outputs[i], NULL);
+            binder_allocate(walk->binder, &outputs[i], NULL);
             continue;
         }
         if (!node_view(call, i, &view)) {
-            *input = binder_arrange(&walk->binder, input, NULL);
+            *input = binder_arrange(walk->binder, input, NULL);
             walk->tensors[0] = input->tensor;
             node_view(call, i, &view);
         }
@@ -83,30 +83,32 @@ static const BindCall *keep_for_later(const BindCall *call, Arena *scratch) {
 
 static Status bind_steps(Walk *walk, const Item *item, Operand *outputs, Error *error) {
     const Node *node = item->node;
-    BindCall call = {.binder = &walk->binder,
-                     .backend = walk->binder.backend,
+    BindCall call = {.binder = walk->binder,
+                     .backend = walk->binder->backend,
                      .node = node,
                      .attributes = node->attributes,
                      .inputs = walk->inputs,
                      .outputs = outputs,
                      .input_count = node->input_count,
-                     .output_count = node->output_count};
+                     .output_count = node->output_count,
+                     .subprograms = item->subprograms};
     if (!item->deferred) return binder_call_kernel(&call, error);
-    outputs[0].deferred = keep_for_later(&call, walk->binder.scratch);
+    outputs[0].deferred = keep_for_later(&call, walk->binder->scratch);
     return SARD_OK;
 }
 
 static Status bind_item(Walk *walk, const Item *item, Error *error) {
     static const Operand absent;
-    const Node *node = walk->binder.node = item->node;
+    const Node *node = walk->binder->node = item->node;
     for (int i = 0; i < node->input_count; i++) {
         walk->inputs[i] = item->inputs[i] == NO_OPERAND ? absent : walk->operands[item->inputs[i]];
         walk->tensors[i] = walk->inputs[i].tensor;
     }
+    Operand *outputs = &walk->operands[item->first_output];
+    if (node->subgraph_count) return bind_steps(walk, item, outputs, error);
     RunCall call = run_call(walk, node);
     TRY(node_resolve(node, call.inputs, walk->tensors + node->input_count, walk->shapes, error));
 
-    Operand *outputs = &walk->operands[item->first_output];
     for (int i = 0; i < node->output_count; i++) outputs[i] = (Operand){.tensor = call.outputs[i]};
     if (is_known_now(item, &call)) return evaluate_now(walk, &call, outputs, error);
     if (node->entry->view) {
@@ -115,13 +117,66 @@ static Status bind_item(Walk *walk, const Item *item, Error *error) {
         TRY(bind_steps(walk, item, outputs, error));
     } else {
         for (int i = 0; i < node->output_count; i++)
-            binder_allocate(&walk->binder, &outputs[i], NULL);
+            binder_allocate(walk->binder, &outputs[i], NULL);
     }
-    return walk->binder.status;
+    return walk->binder->status;
+}
+
+static Walk start_walk(Binder *binder, const Stage *stage) {
+    Arena *scratch = binder->scratch;
+    size_t widest = (size_t)stage->widest_node;
+    return (Walk){.binder = binder,
+                  .operands = arena_reserve(scratch, (size_t)stage->operand_count, sizeof(Operand)),
+                  .inputs = arena_reserve(scratch, widest, sizeof(Operand)),
+                  .tensors = arena_reserve(scratch, widest, sizeof(Tensor)),
+                  .shapes = arena_reserve(scratch, widest, sizeof(Shape))};
+}
+
+static Status bind_items(Walk *walk, const Stage *stage, Error *error) {
+    for (size_t i = 0; i < stage->constants.count; i++)
+        walk->operands[stage->constants.items[i].operand] = stage->constants.items[i].value;
+    for (size_t i = 0; i < stage->items.count; i++)
+        if (bind_item(walk, &stage->items.items[i], error))
+            return node_blame(stage->items.items[i].node, error);
+    return SARD_OK;
+}
+
+static Status inline_segment(Binder *binder, const Stage *stage, Operand *slots, Error *error) {
+    Walk walk = start_walk(binder, stage);
+    for (size_t i = 0; i < stage->entries.count; i++) {
+        const Entry *entry = &stage->entries.items[i];
+        walk.operands[entry->operand] = slots[entry->source.slot];
+        // The subgraph was compiled for inputs that only its kernels read.
+        if (!entry->keyed) walk.operands[entry->operand].tensor.data = NULL;
+    }
+    TRY(bind_items(&walk, stage, error));
+    for (size_t i = 0; i < stage->exits.count; i++)
+        slots[stage->exits.items[i].slot] = walk.operands[stage->exits.items[i].operand];
+    return SARD_OK;
+}
+
+Status binder_inline(const BindCall *call, int subgraph, const Operand *inputs, Operand *outputs,
+                     Error *error) {
+    Binder *binder = call->binder;
+    const Program *program = call->subprograms[subgraph];
+    if (program->stages.count > 1)
+        return error_set(error, SARD_UNSUPPORTED, "its subgraph cannot run as one segment");
+    Operand *slots = arena_reserve(binder->scratch, (size_t)program->slot_count, sizeof(Operand));
+    for (size_t i = 0; i < program->graph->inputs.count; i++) slots[i] = inputs[i];
+    Status status = program->stages.count
+                        ? inline_segment(binder, program->stages.items[0], slots, error)
+                        : SARD_OK;
+    binder->node = call->node;
+    for (int i = 0; i < program->graph->sink.input_count && !status; i++) {
+        Source source = program->outputs[i];
+        outputs[i] =
+            source.constant ? binder_known(binder, &source.constant->tensor) : slots[source.slot];
+    }
+    return status;
 }
 
 static void bind_entries(Walk *walk, const Stage *stage, Datum *const *entries) {
-    Plan *plan = walk->binder.plan;
+    Plan *plan = walk->binder->plan;
     plan->entries = arena_reserve(&plan->arena, stage->entries.count, sizeof(Tensor));
     for (size_t i = 0; i < stage->entries.count; i++) {
         const Tensor *given = &entries[i]->tensor;
@@ -129,10 +184,10 @@ static void bind_entries(Walk *walk, const Stage *stage, Datum *const *entries) 
         *operand = (Operand){.tensor = *given};
         if (stage->entries.items[i].keyed) {
             operand->tensor.data = arena_copy(&plan->arena, given->data, tensor_bytes(given), 1);
-            binder_fix(&walk->binder, operand);
+            binder_fix(walk->binder, operand);
         } else {
             operand->tensor.data = NULL;
-            operand->region = binder_add_region(&walk->binder, REGION_EXTERNAL, 0);
+            operand->region = binder_add_region(walk->binder, REGION_EXTERNAL, 0);
             operand->region->place = i;
         }
         plan->entries[i] = operand->tensor;
@@ -176,29 +231,20 @@ static const Node *producer_of(const Stage *stage, int operand) {
 
 Status plan_bind(Plan *plan, const Stage *stage, Datum *const *entries, Arena *scratch,
                  Error *error) {
-    size_t widest = (size_t)stage->widest_node;
-    Walk walk = {
-        .binder = {.plan = plan, .backend = stage->backend, .scratch = scratch, .error = error},
-        .operands = arena_reserve(scratch, (size_t)stage->operand_count, sizeof(Operand)),
-        .inputs = arena_reserve(scratch, widest, sizeof(Operand)),
-        .tensors = arena_reserve(scratch, widest, sizeof(Tensor)),
-        .shapes = arena_reserve(scratch, widest, sizeof(Shape))};
+    Binder binder = {.plan = plan, .backend = stage->backend, .scratch = scratch, .error = error};
+    Walk walk = start_walk(&binder, stage);
     bind_entries(&walk, stage, entries);
-    for (size_t i = 0; i < stage->constants.count; i++)
-        walk.operands[stage->constants.items[i].operand] = stage->constants.items[i].value;
-    for (size_t i = 0; i < stage->items.count; i++)
-        if (bind_item(&walk, &stage->items.items[i], error))
-            return node_blame(stage->items.items[i].node, error);
+    TRY(bind_items(&walk, stage, error));
 
     plan->exits = arena_reserve(&plan->arena, stage->exits.count, sizeof(PlannedExit));
     for (size_t i = 0; i < stage->exits.count; i++) {
         const Exit *exit = &stage->exits.items[i];
-        walk.binder.node = producer_of(stage, exit->operand);
+        binder.node = producer_of(stage, exit->operand);
         plan->exits[i] =
-            bind_exit(&walk.binder, exit, &walk.operands[exit->operand], stage->entries.count + i);
+            bind_exit(&binder, exit, &walk.operands[exit->operand], stage->entries.count + i);
     }
-    TRY(walk.binder.status);
-    binder_finish(&walk.binder);
+    TRY(binder.status);
+    binder_finish(&binder);
     if (stage->backend->prepare) TRY(stage->backend->prepare(stage->backend, plan, scratch, error));
     plan->stage = stage; // Last, so that a plan that failed matches nothing.
     return SARD_OK;

@@ -76,6 +76,16 @@ void *binder_add_step(Binder *binder, const char *kernel, StepFunction function,
     return step.arguments;
 }
 
+size_t binder_step_count(const Binder *binder) { return binder->plan->steps.count; }
+
+void binder_repeat(Binder *binder, size_t first) {
+    for (size_t i = 0; i < binder->regions.count; i++) {
+        Region *region = binder->regions.items[i];
+        if (region->first_step < (int)first && region->last_step >= (int)first)
+            region->last_step = (int)binder->plan->steps.count - 1;
+    }
+}
+
 static Step *newest_step(Binder *binder) {
     return &binder->plan->steps.items[binder->plan->steps.count - 1];
 }
@@ -139,7 +149,7 @@ Status binder_call_kernel(const BindCall *call, Error *error) {
     size_t steps_before = binder->plan->steps.count;
     binder->node = node;
     TRY(node->kernel ? node->kernel->bind(call, error) : binder_use_reference(call, error));
-    if (binder->plan->steps.count > steps_before && node->outputs[0])
+    if (binder->plan->steps.count > steps_before && node->outputs[0] && !node->subgraph_count)
         note_result(binder, &call->outputs[0]);
     binder->node = outer;
     return SARD_OK;

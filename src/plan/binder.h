@@ -1,4 +1,4 @@
-// The state of one binding, shared by the planner's own files.
+// The state of one binding, shared by the planner's own files and by a back end's trials.
 #pragma once
 
 #include "plan/plan.h"

@@ -95,11 +95,19 @@ static bool is_deferred(const Cutter *cutter, const Node *node) {
            cutter->schedule.timings[consumers->number].turn;
 }
 
+static Program **build_subprograms(Cutter *cutter, const Node *node) {
+    Program **subprograms = ARENA_ARRAY(cutter->arena, Program *, (size_t)node->subgraph_count);
+    for (int i = 0; i < node->subgraph_count; i++)
+        subprograms[i] = program_build(cutter->set, node->subgraphs[i]);
+    return subprograms;
+}
+
 static void add_to_segment(Cutter *cutter, Stage *stage, const Node *node) {
     Item item = {.node = node,
                  .inputs = ARENA_ARRAY(cutter->arena, int, (size_t)node->input_count),
                  .decides = schedule_decides(&cutter->schedule, node),
-                 .deferred = is_deferred(cutter, node)};
+                 .deferred = is_deferred(cutter, node),
+                 .subprograms = build_subprograms(cutter, node)};
     bool reads_elements = !(node->entry->flags & OPERATOR_READS_DIMS);
     for (int i = 0; i < node->input_count; i++)
         item.inputs[i] = operand_of(cutter, stage, node->inputs[i], reads_elements);
@@ -110,7 +118,8 @@ static void add_to_segment(Cutter *cutter, Stage *stage, const Node *node) {
 }
 
 static void add_dynamic(Cutter *cutter, Stage *stage, const Node *node) {
-    LIST_PUSH(cutter->arena, &stage->items, (Item){.node = node});
+    LIST_PUSH(cutter->arena, &stage->items,
+              (Item){.node = node, .subprograms = build_subprograms(cutter, node)});
     for (int i = 0; i < node->input_count; i++) {
         Entry entry = {.source = source_of(cutter, node->inputs[i])};
         LIST_PUSH(cutter->arena, &stage->entries, entry);
@@ -119,9 +128,6 @@ static void add_dynamic(Cutter *cutter, Stage *stage, const Node *node) {
     for (int i = 0; i < node->output_count; i++)
         LIST_PUSH(cutter->arena, &stage->exits, (Exit){NO_SLOT, i, NO_OUTPUT});
     add_outputs(cutter, stage, node);
-    stage->subprograms = ARENA_ARRAY(cutter->arena, Program *, (size_t)node->subgraph_count);
-    for (int i = 0; i < node->subgraph_count; i++)
-        stage->subprograms[i] = program_build(cutter->set, node->subgraphs[i]);
 }
 
 static Stage *add_stage(Cutter *cutter, Lane lane) {

@@ -7,8 +7,6 @@
 
 #include "plan/backend.h"
 
-typedef struct Program Program;
-
 enum { NO_SLOT = -1, NO_OPERAND = -1, NO_OUTPUT = -1 };
 
 // Where a run finds a value. With neither a slot nor a constant, it is left out.
@@ -39,6 +37,7 @@ typedef struct {
     int first_output; // The others follow it.
     bool decides;     // An output decides a shape, so the node is evaluated while binding.
     bool deferred;    // It is deferrable, and its consumer is in this segment.
+    Program **subprograms;
 } Item;
 
 typedef struct {
@@ -56,7 +55,6 @@ typedef struct {
     int operand_count;
     int widest_node; // The most inputs and outputs that a node has, together.
     int number;      // Of a segment, among all of the engine's.
-    Program **subprograms;
 } Stage;
 
 // The graph's inputs are its first slots.

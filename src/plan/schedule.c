@@ -10,6 +10,7 @@ static bool is_dynamic(const Node *node) {
 }
 
 static bool input_decides(const Node *node, const Signature *signature, int index) {
+    if (node->kernel && node->subgraph_count) return ((const bool *)node->prepared)[index];
     return index < node->input_count - node->capture_count &&
            signature_marks(signature->deciding, signature->input_count, index);
 }

@@ -69,6 +69,8 @@ static Status optimize(SardEngine *engine, const SardOptions *options, bool on_h
                                 .disabled_rules = options->disabled_rules,
                                 .widen_halves = on_host && options->kernels == KERNELS_TUNED,
                                 .integer_arithmetic = on_host,
+                                .float_arithmetic = !on_host,
+                                .narrow_products = options->precision != PRECISION_FP32,
                                 .log = &engine->log};
     TRY(graph_optimize(engine->model.graph, &settings, error));
     if (!options->optimized_model_path) return SARD_OK;
@@ -127,13 +129,15 @@ static void free_arena(void *engine) { arena_free(&((SardEngine *)engine)->arena
 
 // What is saved has plain weights and the GPU's kernels. Making those uses up the graph, so it is
 // read once more.
-static Status save_for_device(const Loading *built, CacheEntries cache, Error *error) {
+static Status save_for_device(const Loading *built, Backend *device, Error *error) {
     SardEngine *plain = ARENA_NEW(&built->engine->arena, SardEngine);
     arena_defer(&built->engine->arena, free_arena, plain);
-    Loading loading = {plain, built->options, built->source, .hardware = built->hardware};
+    Label libraries = cuda_libraries_used(device);
+    Loading loading = {plain, built->options, built->source, .hardware = built->hardware,
+                       .libraries = libraries.text};
     TRY(prepare_model(&loading, error));
     plain->log = built->engine->log; // No sooner, or each warning would come twice.
-    plain->model.cache = cache;
+    plain->model.cache = cuda_take_cache(device);
     TRY(engine_file_save(&loading, error));
     free_arena(plain);
     return SARD_OK;
@@ -156,7 +160,7 @@ static Status build_for_device(const Loading *loading, Backend *host, Backend *d
     TRY(compile_graph(host, engine->model.graph, error));
     make_runnable(engine, host, device);
     TRY(rehearse(engine, &profiles, options, saves, error));
-    return saves ? save_for_device(loading, cuda_take_cache(device), error) : SARD_OK;
+    return saves ? save_for_device(loading, device, error) : SARD_OK;
 }
 
 // With no GPU and no `arch`, there is nothing to compile kernels for.

@@ -10,11 +10,12 @@
 
 #define BARE_EXTENSION ".sard"
 
-// Those before FACT_OPTIMIZATION matter to whoever loads the engine. The shapes follow it.
+// Those before FACT_OPTIMIZATION matter to whoever loads the engine. The shapes follow it, and
+// then the libraries.
 enum { FACT_VERSION, FACT_DEVICE, FACT_PRECISION, FACT_HARDWARE, FACT_OPTIMIZATION, FACT_SHAPES };
 
 typedef struct {
-    SardProperty items[FACT_SHAPES + PROFILE_POINTS];
+    SardProperty items[FACT_SHAPES + PROFILE_POINTS + 1];
     size_t count;
 } Facts;
 
@@ -33,6 +34,8 @@ static Facts facts_of(const Loading *loading, const char *const *shapes) {
         FACT_SHAPES};
     for (int i = 0; i < PROFILE_POINTS; i++)
         if (shapes[i]) facts.items[facts.count++] = (SardProperty){profile_names[i], shapes[i]};
+    if (loading->libraries && *loading->libraries)
+        facts.items[facts.count++] = (SardProperty){"libraries", loading->libraries};
     return facts;
 }
 
@@ -64,6 +67,21 @@ bool engine_file_is_rewrapped(const Loading *loading) {
            !options->instruction_set && !gives_shapes(options);
 }
 
+static Status compare_fact(const Loading *loading, SardProperty fact, Error *error) {
+    const char *saved = saved_fact(&loading->engine->model.info, fact.key);
+    if (!*saved || !*fact.value || text_equal(saved, fact.value)) return SARD_OK;
+    if (loading->options->saving.is_strict)
+        return error_set(error, SARD_UNSUPPORTED,
+                         "the engine was saved for the %s %s, and this is %s; compile the "
+                         "model again here, or leave the option strict_engine off",
+                         fact.key, saved, fact.value);
+    log_message(&loading->engine->log, SARD_LOG_WARNING,
+                "the engine was saved for the %s %s, and this is %s; it will run, but its "
+                "answers may differ in rounding",
+                fact.key, saved, fact.value);
+    return SARD_OK;
+}
+
 Status engine_file_adopt(const Loading *loading, Error *error) {
     const SardOptions *options = loading->options;
     const Model *model = &loading->engine->model;
@@ -71,18 +89,11 @@ Status engine_file_adopt(const Loading *loading, Error *error) {
                      "optimized_model_path needs the original model, and this is a saved engine");
     if (engine_file_is_rewrapped(loading)) return SARD_OK;
     Facts facts = facts_of(loading, options->shapes);
-    for (const SardProperty *fact = facts.items; fact < facts.items + FACT_OPTIMIZATION; fact++) {
-        const char *saved = saved_fact(&model->info, fact->key);
-        if (!*saved || !*fact->value || text_equal(saved, fact->value)) continue;
-        if (options->saving.is_strict)
-            return error_set(error, SARD_UNSUPPORTED,
-                             "the engine was saved for the %s %s, and this is %s; compile the "
-                             "model again here, or leave the option strict_engine off",
-                             fact->key, saved, fact->value);
-        log_message(&loading->engine->log, SARD_LOG_WARNING,
-                    "the engine was saved for the %s %s, and this is %s; it will run, but its "
-                    "answers may differ in rounding",
-                    fact->key, saved, fact->value);
+    for (size_t i = 0; i < FACT_OPTIMIZATION; i++)
+        TRY(compare_fact(loading, facts.items[i], error));
+    if (options->device.kind != SARD_CPU && !options->cuda.architecture) {
+        Label here = cuda_libraries_here(saved_fact(&model->info, "libraries"));
+        TRY(compare_fact(loading, (SardProperty){"libraries", here.text}, error));
     }
     if (options->device.kind != SARD_CPU || options->kernels != KERNELS_TUNED)
         return cpu_unpack(model->graph, error);

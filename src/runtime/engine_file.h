@@ -9,6 +9,7 @@ typedef struct {
     const SardOptions *options;
     ModelSource source;
     const char *hardware;   // What the engine will compute on, or NULL if that is not known.
+    const char *libraries;  // Those of NVIDIA's that it relies on, once that is known.
     const char *cache_path; // Where the engine belongs, if the cache lacks it.
     bool is_cached;         // The cache had it.
 } Loading;

@@ -40,8 +40,9 @@ static void report_step(const Context *context, const Plan *plan, const Step *st
 static Status run_steps(const Context *context, const Plan *plan, const StepContext *step_context,
                         Error *error) {
     bool observed = context->options.observer != NULL;
-    for (size_t i = 0; i < plan->steps.count; i++) {
+    for (size_t i = 0; i < plan->steps.count; i += (size_t)(1 + *step_context->jump)) {
         const Step *step = &plan->steps.items[i];
+        *step_context->jump = 0;
         TRY(check_cancelled(context, error));
         uint64_t start = observed ? clock_nanoseconds() : 0;
         if (step->function(step->arguments, step_context, error))
@@ -131,7 +132,9 @@ static Status run_segment(const Visit *visit, Error *error) {
                                 .scratch = memory + plan->workspace_size,
                                 .scratch_stride = plan->scratch_size,
                                 .arena = &context->step_scratch,
-                                .only_queues = context->only_queues};
+                                .only_queues = context->only_queues,
+                                .cancel = context->options.cancel,
+                                .jump = &(ptrdiff_t){0}};
     if (context->options.observer || !backend->execute)
         return run_steps(context, plan, &step_context, error);
     step_context.meanwhile = foresee;
@@ -144,8 +147,8 @@ static Status run_segment(const Visit *visit, Error *error) {
 static Status run_subgraph(const DynamicCall *call, int index, Datum *const *inputs,
                            Datum **outputs, Arena *holder, Error *error) {
     const Visit *visit = call->runner;
-    return program_run(visit->context, visit->stage->subprograms[index], inputs, NULL, outputs,
-                       holder, error);
+    return program_run(visit->context, visit->stage->items.items[0].subprograms[index], inputs,
+                       NULL, outputs, holder, error);
 }
 
 static Status run_dynamic(Visit *visit, Error *error) {

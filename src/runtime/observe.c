@@ -31,5 +31,6 @@ void observe_step(const Context *context, const Plan *plan, const Step *step, co
                      .output_names = names_of(node, node->outputs, node->output_count, scratch),
                      .output_count = (size_t)node->output_count,
                      .result = result};
+    if (plan && plan->stage->backend->captures) seen.graph = 1 + (size_t)plan->stage->number;
     context->options.observer(context->options.observer_user, &seen);
 }

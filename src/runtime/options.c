@@ -217,7 +217,7 @@ static const Option table[] = {
     {"cuda_graphs", parse_flag, MEMBER(cuda.graphs)},
     {"cuda_stream", parse_word, MEMBER(cuda.stream)},
     {"cuda_asynchronous", parse_flag, MEMBER(cuda.asynchronous)},
-    {"cuda_libraries_only", parse_flag, MEMBER(cuda.libraries_only)},
+    {"gpu_products", parse_choice, MEMBER(cuda.way), .choices = way_names},
     {"gpu_cache", parse_text, MEMBER(cuda.cache_folder)},
     {"gpu_mem_limit", parse_word, MEMBER(cuda.memory_limit)},
     {.name = "device_id", .parse = parse_device_index},

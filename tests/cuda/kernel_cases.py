@@ -7,7 +7,10 @@ from support.graphs import build, build_op, f32, i64, noise, op
 
 HALF = {"precision": "fp16"}
 BFLOAT = {"precision": "bf16"}
-LIBRARIES = {"cuda_libraries_only": 1}
+LIBRARIES = {"gpu_products": "library"}
+STREAMS = [f"turns{size}" for size in ("128x128", "128x64", "64x128")] + [
+    f"shared128x{columns}" for columns in (128, 192, 256)
+]
 MICROSOFT = {"domain": "com.microsoft"}
 
 
@@ -69,9 +72,24 @@ for sizes in [(5, 8, 8), (70, 2056, 72), (128, 768, 768), (197, 200, 1032), (900
     made = dense_layers(sizes[:1], *sizes[1:], "Gelu")
     add(f"tiles {sizes}", "tiled_product", made, HALF)
 add("tiles bf16", "tiled_product", dense_layers((100,), 520, 136, "Sigmoid"), BFLOAT)
+for way in STREAMS:
+    for sizes in [(5, 8, 8), (300, 328, 200), (40000, 72, 264)]:
+        made = dense_layers(sizes[:1], *sizes[1:], "Gelu")
+        add(f"{way} {sizes}", "streamed_product", made, HALF | {"gpu_products": way})
+made = dense_layers((9000,), 1096, 520, "Relu")
+add("stream bf16", "streamed_product", made, BFLOAT | {"gpu_products": STREAMS[0]})
 add("timed product", "cuBLASLt", dense_layers((2048,), 1024, 1024, "Relu"), {"tf32": 1})
 made = build_op("MatMul", [integers(-9, 9, 2, 70, 45), integers(-9, 9, 45, 33)])
 add("integer product", "plain_product", made)
+for first in (np.uint8, np.int8):
+    for second in (np.uint8, np.int8):
+        inputs = [
+            integers(0, 256, 2, 70, 208, dtype=first),
+            integers(0, 256, 208, 99, dtype=second),
+        ]
+        inputs += [np.array(77, first), integers(0, 256, 99, dtype=second)]
+        made = build_op("MatMulInteger", inputs, constant=(1, 3))
+        add(f"{first.__name__} times {second.__name__}", "byte_product", made)
 
 
 def residual_block(image, channels, activation="Relu", group=1, **window):
@@ -117,6 +135,17 @@ for name, made in BLOCKS.items():
     add(f"{name} convolution fp32", "cuDNN", made)
     add(f"{name} convolution fp16", "tiled_product", made, HALF)
     add(f"{name} convolution library", "cuDNN", made, HALF | LIBRARIES)
+LARGE_BLOCKS = {
+    "square": residual_block((9, 64, 29, 31), 72, kernel=(3, 3), pads=[1] * 4),
+    "skipping": residual_block((5, 136, 27, 28), 128, kernel=(1, 1), strides=[2, 2]),
+    "uneven": residual_block(
+        (3, 80, 40, 33), 40, kernel=(3, 2), strides=[2, 3], dilations=[1, 2], pads=[0, 3, 1, 1]
+    ),
+    "line": residual_block((2, 80, 3000), 48, "Gelu", kernel=(3,), strides=[2], pads=[1, 1]),
+}
+for name, made in LARGE_BLOCKS.items():
+    for way in STREAMS[:: len(STREAMS) - 2]:
+        add(f"{name} convolution {way}", "streamed_product", made, HALF | {"gpu_products": way})
 add("volume convolution", "cuDNN", residual_block((1, 4, 6, 7, 8), 8, kernel=(2, 3, 3)), HALF)
 add("tf32 convolution", "cuDNN", BLOCKS["deep"], {"tf32": 1})
 for label, options in {"fp32": {}, "fp16": HALF}.items():
@@ -187,6 +216,40 @@ for name in ("MaxPool", "AveragePool"):
 made = build_op("Resize", [noise(2, 5, 33, 21), None, f32([1, 1, 2.5, 0.6])], mode="cubic")
 add("resize", "resample", made)
 add("dynamic quantisation", "reduce", build_op("DynamicQuantizeLinear", [noise(300, 500)], 3))
+
+for mode in ("nearest", "linear"):
+    for beyond in ("zeros", "border", "reflection"):
+        inputs = [noise(2, 11, 9, 14), noise(2, 17, 5, 2)]
+        settings = {"mode": mode, "padding_mode": beyond, "align_corners": len(beyond) % 2}
+        add(f"grid {mode} {beyond}", "sample_grid", build_op("GridSample", inputs, **settings))
+for mode in ("avg", "max"):
+    for samples in (0, 2):
+        boxes = np.sort(30 * noise(40, 2, 2) + 30, axis=1).reshape(40, 4)
+        inputs = [noise(2, 19, 25, 31), boxes, integers(0, 2, 40)]
+        settings = {"output_height": 3, "output_width": 5, "spatial_scale": 0.5}
+        made = build_op("RoiAlign", inputs, mode=mode, sampling_ratio=samples, **settings)
+        add(f"regions {mode} {samples}", "align_regions", made)
+
+
+def recurrent(name, gates, direction, constant=(1, 2, 3), **attributes):
+    ways, size = 1 + (direction == "bidirectional"), 70
+    inputs = [
+        noise(9, 6, 40),
+        noise(ways, gates * size, 40) / 6,
+        noise(ways, gates * size, size) / 9,
+    ]
+    inputs += [noise(ways, 2 * gates * size), np.int32([9, 0, 4, 1, 9, 8]), noise(ways, 6, size)]
+    if name == "LSTM":
+        inputs += [noise(ways, 6, size, seed=1), noise(ways, 3 * size)]
+    settings = {"direction": direction, "hidden_size": size} | attributes
+    return build_op(name, inputs, 2 + (name == "LSTM"), constant=constant, **settings)
+
+
+add("RNN", "recur", recurrent("RNN", 1, "reverse", constant=()))
+add("GRU", "recur", recurrent("GRU", 3, "bidirectional"))
+add("GRU with a late reset", "recur", recurrent("GRU", 3, "forward", linear_before_reset=1))
+add("LSTM", "recur", recurrent("LSTM", 4, "bidirectional"))
+add("LSTM fp16", "recur", recurrent("LSTM", 4, "forward"), HALF)
 
 for bits in (2, 4, 8):
     for rows, kernel in ((1, "packed_product"), (3, "packed_product"), (40, "unpack_weights")):

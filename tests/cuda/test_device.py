@@ -160,3 +160,11 @@ def test_another_process_compiles_only_what_the_cache_has_lost(tmp_path):
     damaged = next(cache.iterdir())
     damaged.write_bytes(b"?" + damaged.read_bytes()[1:])
     assert compile_and_run() == (1, total)
+
+
+@pytest.mark.parametrize("count", [1, 1 << 18, (1 << 18) + 1, 9_000_001])
+def test_host_arrays_of_any_size_pass_through_the_staging(count):
+    model, feeds = build_op("Sub", [noise(count), noise(count, seed=1)])
+    session = on_gpu(model)
+    for _ in range(3):
+        assert_near(session.run(None, feeds), [feeds["in0"] - feeds["in1"]], 0)

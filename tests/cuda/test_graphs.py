@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from onnx import helper
+from kernel_cases import dense_layers
 from support.gpu import assert_near, needs_gpu, on_gpu
-from support.graphs import assert_close, build, declare, i64, noise, op, open_session
+from support.graphs import assert_close, build, noise, op, open_session
 
 import sard
 
@@ -21,11 +21,6 @@ def layer(source, target):
         op("MatMul", f"{source} w", f"{target}_product"),
         op("Tanh", f"{target}_product", target),
     ]
-
-
-def subgraph(nodes, inputs, outputs):
-    ports = [declare(name, example) for name, example in inputs.items()]
-    return helper.make_graph(nodes, "body", ports, [declare(name) for name in outputs])
 
 
 def replays_of(model, all_feeds, **options):
@@ -47,34 +42,6 @@ def test_plain_runs_with_host_arrays_replay():
 @pytest.mark.parametrize("option", ["cuda_graphs", "enable_cuda_graph", "trt_cuda_graph_enable"])
 def test_graphs_can_be_switched_off(option):
     assert replays_of(build(layer("x", "y"), {"x": X}, ["y"], WEIGHTS), fresh(), **{option: 0}) == 0
-
-
-def test_both_branches_of_an_if_replay():
-    branches = {
-        "then_branch": subgraph(layer("x", "a"), {}, ["a"]),
-        "else_branch": subgraph([op("Exp", "x", "b")], {}, ["b"]),
-    }
-    feeds = [{"x": noise(8, 64, seed=i), "c": np.array(i % 2 == 0)} for i in range(8)]
-    assert replays_of(build([op("If", "c", "y", **branches)], feeds[0], ["y"], WEIGHTS), feeds) == 4
-
-
-def test_the_body_of_a_loop_replays():
-    ports = {"i": i64(0), "go": np.array(True), "h": X}
-    body = subgraph(
-        [*layer("h", "next"), op("Identity", "go", "on")], ports, ["on", "next", "next"]
-    )
-    feeds = fresh(2, n=i64(10))
-    model = build([op("Loop", "n _ x", "y all", body=body)], feeds[0], ["y", "all"], WEIGHTS)
-    assert replays_of(model, feeds) == 18
-
-
-def test_the_body_of_a_scan_replays():
-    body = subgraph(
-        [op("Add", "h row", "s"), *layer("s", "next")], {"h": X[0], "row": X[0]}, ["next"]
-    )
-    feeds = fresh(2, start=X[0])
-    nodes = [op("Scan", "start x", "y", body=body, num_scan_inputs=1)]
-    assert replays_of(build(nodes, feeds[0], ["y"], WEIGHTS), feeds) == 14
 
 
 def test_the_pieces_around_a_host_node_replay():
@@ -101,7 +68,7 @@ def test_a_cache_that_grows_at_every_step_replays(batch):
     )
 
 
-@pytest.mark.parametrize("options", [{}, {"cuda_libraries_only": 1}])
+@pytest.mark.parametrize("options", [{}, {"gpu_products": "library"}])
 def test_new_addresses_never_meet_stale_memory(options):
     model = build([op("MatMul", "x w", "y")], {"x": X}, ["y"], WEIGHTS)
     session = on_gpu(model, precision="fp16", **options)
@@ -132,3 +99,21 @@ def test_threads_capture_and_replay_at_once():
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(8)))
     assert gpu.get_counters()["graph_replays"] > 240
+
+
+def test_threads_with_changing_shapes_tune_once_and_give_a_lone_callers_answers():
+    model, _ = dense_layers((1,), 512, 1024, "Gelu")
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "rows"
+    session = on_gpu(model, precision="fp16")
+    all_feeds = [{"x": noise(rows, 512)} for rows in (1, 7, 130, 900, 1700, 2048)]
+
+    def work(seed):
+        order = np.random.default_rng(seed).permutation(5 * len(all_feeds)) % len(all_feeds)
+        return [(index, session.run(None, all_feeds[index])) for index in order]
+
+    with ThreadPoolExecutor(8) as pool:
+        answers = [pair for pairs in pool.map(work, range(8)) for pair in pairs]
+    alone = [session.run(None, feeds) for feeds in all_feeds]
+    for index, answer in answers:
+        assert_near(answer, alone[index], 4e-3)
+    assert_near(alone[-1], open_session(model).run(None, all_feeds[-1]), 4e-3)

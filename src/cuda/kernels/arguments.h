@@ -21,16 +21,31 @@ typedef struct {
 // An index that is out of range for a size, in pinned host memory.
 typedef struct {
     int claimed;
+    int cancelled; // Set by the host, to end all loops.
     int64_t step, index, size;
 } Fault;
 
-enum { FAULT_DIVISION = -1 }; // As the size: an integer was divided by zero.
+// As the size: an integer was divided by zero, or a subgraph was reached that could not be bound.
+enum { FAULT_DIVISION = -1, FAULT_SHAPES = -2 };
 
 // A kernel that can find a fault has this as its first argument.
 typedef struct {
     Fault *fault;
     int64_t step;
 } FaultSite;
+
+// ---- flow.cuh ----
+
+// A loop goes on while its trips are below the limit and its condition holds. Either may be null.
+typedef struct {
+    FaultSite site;
+    void *trips, *goes_on, *limit, *condition;
+} TripArguments;
+
+typedef struct {
+    void *flag;
+    bool negated;
+} GateArguments;
 
 // ---- pointwise.cuh ----
 
@@ -140,6 +155,33 @@ typedef struct {
     float filler;
 } ResampleArguments;
 
+// ---- sampling.cuh ----
+
+// `places` is a grid, or regions with the number of each one's image. Each pair is vertical first.
+typedef struct {
+    FaultSite site;
+    int64_t tasks, image_count, channels;
+    int input_size[2], output_size[2];
+    Strided input, places, output;
+    void *images;
+    float scale;
+    int samples;
+    bool flag; // Aligned corners, or half pixels.
+} SampleArguments;
+
+// ---- recurrent.cuh ----
+
+enum { SEQUENCES = 4 }; // That one warp takes.
+
+// All are dense. The states and what is projected are floats.
+typedef struct {
+    FaultSite site;
+    void *projected, *recurrence, *bias, *peepholes, *lengths, *hidden, *next_hidden, *cell,
+        *history;
+    int step, steps, batch, size;
+    bool is_reversed;
+} RecurrentArguments;
+
 // ---- Products ----
 
 // output = activation(alpha * sum + bias[column] + residual), where both matrices have dense rows.
@@ -164,6 +206,17 @@ typedef struct {
     Epilogue epilogue;
     Patches patches;
 } ProductArguments;
+
+// The same, with all but the bias behind maps. The depth has `channels` for each place of a kernel.
+enum { MAP_INPUT, MAP_WEIGHTS, MAP_OUTPUT, MAP_RESIDUAL, TENSOR_MAP_BYTES = 128 };
+
+typedef struct {
+    void *maps, *bias;
+    int rows, columns;
+    float activation_alpha, activation_beta;
+    bool is_image, has_residual;
+    Patches patches;
+} StreamArguments;
 
 // a [batch..., rows, depth] times b [batch..., depth, columns], with any strides. The zero points
 // are strided like their operands, and the output is dense.

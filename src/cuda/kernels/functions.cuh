@@ -57,6 +57,13 @@ template <class T> DEVICE T gelu_tanh_slope(T x) {
     return gated_slope(linear + cubic, linear + 3 * cubic);
 }
 
+// One step of Newton's method makes the quotient as good as a division's. NaN gives the lowest.
+DEVICE float byte_round(float x, float scale, float lowest) {
+    float inverse = __fdividef(1, scale), rough = fminf(fmaxf(x * inverse, -1000), 1000);
+    return fminf(fmaxf(rintf(fmaf(fmaf(-rough, scale, x), inverse, rough)), lowest), lowest + 255) *
+           scale;
+}
+
 template <class T> constexpr bool is_signed = T(-1) < 0;
 
 template <class T> DEVICE T quotient(T x, T y) {
@@ -170,6 +177,7 @@ REAL(GeluTanh, x *sigmoid(T(1.5957691216057308) * x * (1 + T(0.044715) * x * x))
 REAL(SwishSlope, gated_slope(alpha *x, alpha *x))
 REAL(GeluSlope, normal_share(x) + T(0.3989422804014327) * x * exp(T(-0.5) * x * x))
 REAL(GeluTanhSlope, gelu_tanh_slope(x))
+REAL(ByteRound, byte_round(x, alpha, beta))
 REAL(Shrink, x<-alpha ? x + beta : x> alpha ? x - beta : 0)
 
 BINARY(Add, x + y)

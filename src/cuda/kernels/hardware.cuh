@@ -113,10 +113,25 @@ DEVICE void warp_multiply_tf32(float (&sums)[4], const float (&a)[4], float b0, 
           "r"(__float_as_uint(a[3])), "r"(__float_as_uint(b0)), "r"(__float_as_uint(b1)));
 }
 
+// sums (16 x 8) += a (16 x 32) * b (32 x 8)
+template <bool A_SIGNED, bool B_SIGNED>
+DEVICE void warp_multiply_bytes(int (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+#define MULTIPLY(types)                                              \
+    asm("mma.sync.aligned.m16n8k32.row.col.s32." types ".s32 "       \
+        "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"      \
+        : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3]) \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+    if constexpr (A_SIGNED && B_SIGNED) MULTIPLY("s8.s8");
+    else if constexpr (A_SIGNED) MULTIPLY("s8.u8");
+    else if constexpr (B_SIGNED) MULTIPLY("u8.s8");
+    else MULTIPLY("u8.u8");
+#undef MULTIPLY
+}
+
 #if __CUDA_ARCH__ == 900
 // ---- Tensor cores, four warps at a time, and clusters of blocks ----
 
-// Makes this thread's finished copies visible to the tensor cores.
+// Makes what this thread has put in shared memory visible to the tensor cores and the copy engine.
 DEVICE void publish_copies() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // Describes rows of 128 bytes whose 16-byte pieces are permuted by the row's number modulo 8.
@@ -136,6 +151,13 @@ DEVICE void group_multiply(float (&sums)[COLUMNS / 2], const void *a, const void
 #define FIRST_64                                                                \
     FIRST_32 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
              ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define FIRST_96                                                                \
+    FIRST_64 ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79" \
+             ",%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95"
+#define FIRST_128                                                                           \
+    FIRST_96 ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111" \
+             ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
+#define SUMS_32(i) SUMS_16(i), SUMS_16(i + 16)
 #define ISSUE(shape, type, operands, ...)                                                 \
     asm volatile("wgmma.mma_async.sync.aligned." shape ".f32." type "." type " " operands \
                  ", 1, 1, 1, 0, 0;"                                                       \
@@ -144,10 +166,15 @@ DEVICE void group_multiply(float (&sums)[COLUMNS / 2], const void *a, const void
 #define MULTIPLY(type)                                                                             \
     if constexpr (COLUMNS == 32) ISSUE("m64n32k16", type, "{" FIRST_16 "}, %16, %17", SUMS_16(0)); \
     else if constexpr (COLUMNS == 64)                                                              \
-        ISSUE("m64n64k16", type, "{" FIRST_32 "}, %32, %33", SUMS_16(0), SUMS_16(16));             \
+        ISSUE("m64n64k16", type, "{" FIRST_32 "}, %32, %33", SUMS_32(0));                          \
+    else if constexpr (COLUMNS == 128)                                                             \
+        ISSUE("m64n128k16", type, "{" FIRST_64 "}, %64, %65", SUMS_32(0), SUMS_32(32));            \
+    else if constexpr (COLUMNS == 192)                                                             \
+        ISSUE("m64n192k16", type, "{" FIRST_96 "}, %96, %97", SUMS_32(0), SUMS_32(32),             \
+              SUMS_32(64));                                                                        \
     else                                                                                           \
-        ISSUE("m64n128k16", type, "{" FIRST_64 "}, %64, %65", SUMS_16(0), SUMS_16(16),             \
-              SUMS_16(32), SUMS_16(48))
+        ISSUE("m64n256k16", type, "{" FIRST_128 "}, %128, %129", SUMS_32(0), SUMS_32(32),          \
+              SUMS_32(64), SUMS_32(96))
     unsigned long long left = tile_descriptor(a), right = tile_descriptor(b);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
@@ -249,8 +276,17 @@ DEVICE void barrier_wait(void *barrier, int lap) {
         : "memory");
 }
 
-template <int THREADS> DEVICE void synchronize_first() {
-    asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory");
+// Arrives, and keeps the barrier shut until the copy engine has brought that many bytes.
+DEVICE void barrier_expect(void *barrier, int bytes) {
+    asm volatile(
+        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
+        "r"(bytes)
+        : "memory");
+}
+
+// As __syncthreads, for the threads that give the same number, which is not zero.
+DEVICE void synchronize_some(int number, int threads) {
+    asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
 }
 
 // Waits until all blocks of the cluster have started.
@@ -267,4 +303,50 @@ DEVICE float *in_cluster(float *local, int block) {
     asm("mapa.u64 %0, %0, %1;" : "+l"(local) : "r"(block));
     return local;
 }
+
+// The reverse of load_matrices.
+DEVICE void store_matrices(void *row, const unsigned (&from)[4]) {
+    asm volatile(
+        "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(shared_address(row)),
+        "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])
+        : "memory");
+}
+
+// ---- The copy engine, which moves the boxes that cuda/tensor_map.h describes ----
+
+// Before a thread first uses a map, since another may have lain at its address.
+DEVICE void map_acquire(const void *map) {
+    asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory");
+}
+
+#define BOX_LOAD(axes, mode, places, ...)                                                         \
+    asm volatile("cp.async.bulk.tensor." axes ".shared::cluster.global" mode                      \
+                 ".mbarrier::complete_tx::bytes [%0], [%1, " places::"r"(shared_address(shared)), \
+                 "l"(map), "r"(shared_address(barrier)), __VA_ARGS__                              \
+                 : "memory")
+
+DEVICE void box_load(void *shared, const void *map, void *barrier, int x, int y) {
+    BOX_LOAD("2d", "", "{%3,%4}], [%2];", "r"(x), "r"(y));
+}
+
+DEVICE void box_load(void *shared, const void *map, void *barrier, int x, int y, int z) {
+    BOX_LOAD("3d", "", "{%3,%4,%5}], [%2];", "r"(x), "r"(y), "r"(z));
+}
+
+// One place of each window, from the window whose corner is at x and y onwards.
+DEVICE void patches_load(void *shared, const void *map, void *barrier, int channel, int x, int y,
+                         int image, unsigned short along, unsigned short down) {
+    BOX_LOAD("4d", ".im2col", "{%3,%4,%5,%6}], [%2], {%7,%8};", "r"(channel), "r"(x), "r"(y),
+             "r"(image), "h"(along), "h"(down));
+}
+
+DEVICE void box_store(const void *map, const void *shared, int x, int y) {
+    asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%2,%3}], [%1];\n"
+                 "cp.async.bulk.commit_group;" ::"l"(map),
+                 "r"(shared_address(shared)), "r"(x), "r"(y)
+                 : "memory");
+}
+
+// Until this thread's stores have read their shared memory.
+DEVICE void box_stores_wait() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
 #endif

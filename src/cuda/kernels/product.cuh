@@ -43,19 +43,25 @@ template <class F> struct ColumnEnd {
     }
 };
 
+template <class Input, class Weight>
+DEVICE void add_product(float &sum, const Lanes<Input> &x, const Lanes<Weight> &weights) {
+    UNROLL for (int i = 0; i < LANES; i++) sum += widen(x.at[i]) * widen(weights.at[i]);
+}
+
+DEVICE int column_of_warp() { return blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32; }
+
 // A warp for each column, which has BATCH sets of weights for each thread on their way at once. The
 // weights are constant, so the first batch is asked for before the input exists. The depth is a
-// multiple of LANES, and all rows are aligned.
-template <class Input, class Weight, class F, int ROWS, int BATCH>
-DEVICE void few_rows_product(const ProductArguments &a) {
+// multiple of LANES, and all rows are aligned. load(k, valid) gives a set for add_product.
+template <class Input, class F, int ROWS, int BATCH, class Arguments, class Load>
+DEVICE void multiply_few_rows(const Arguments &a, Load load) {
     const int STEP = 32 * LANES;
-    int lane = threadIdx.x % 32, column = blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;
-    int depth = column < a.columns ? a.depth : 0;
-    const Weight *weights = global<Weight>(a.weights) + column * a.weight_stride;
-    Lanes<Weight> batch[BATCH];
+    int lane = threadIdx.x % 32, column = column_of_warp(),
+        depth = column < a.columns ? a.depth : 0;
+    decltype(load(0, true)) batch[BATCH];
     auto fetch = [&](int first) {
         UNROLL for (int i = 0; i < BATCH; i++) batch[i] =
-            load_aligned(weights + first + i * STEP, first + i * STEP < depth);
+            load(first + i * STEP, first + i * STEP < depth);
     };
     fetch(lane * LANES);
     if (a.epilogue.bias && column < a.columns)
@@ -69,13 +75,17 @@ DEVICE void few_rows_product(const ProductArguments &a) {
         UNROLL for (int row = 0; row < ROWS; row++) {
             const Input *input =
                 global<Input>(a.input) + lesser(row, a.rows - 1) * a.input_stride + first;
-            UNROLL for (int i = 0; i < BATCH; i++) {
-                Lanes<Input> x = load_aligned(input + i * STEP, first + i * STEP < depth);
-                UNROLL for (int j = 0; j < LANES; j++) sums[row] +=
-                    widen(x.at[j]) * widen(batch[i].at[j]);
-            }
+            UNROLL for (int i = 0; i < BATCH; i++) add_product(
+                sums[row], load_aligned(input + i * STEP, first + i * STEP < depth), batch[i]);
         }
     end.write(a.epilogue, sums, a.rows, column);
+}
+
+template <class Input, class Weight, class F, int ROWS, int BATCH>
+DEVICE void few_rows_product(const ProductArguments &a) {
+    const Weight *weights = global<Weight>(a.weights) + column_of_warp() * a.weight_stride;
+    multiply_few_rows<Input, F, ROWS, BATCH>(
+        a, [=](int k, bool valid) { return load_aligned(weights + k, valid); });
 }
 
 // A matrix within a batch, less its zero points if it has any.
@@ -88,9 +98,11 @@ template <class T, class M> struct Factor {
           zeros(zero.data ? locate<T>(zero, batch, item) : nullptr),
           strides(operand.strides + batch.rank), zero_strides(zero.strides + batch.rank) {}
 
+    DEVICE M zero(int64_t row, int64_t column) const {
+        return zeros ? widen(zeros[row * zero_strides[0] + column * zero_strides[1]]) : 0;
+    }
     DEVICE M at(int64_t row, int64_t column) const {
-        M x = widen(data[row * strides[0] + column * strides[1]]);
-        return zeros ? x - M(widen(zeros[row * zero_strides[0] + column * zero_strides[1]])) : x;
+        return M(widen(data[row * strides[0] + column * strides[1]])) - zero(row, column);
     }
 };
 

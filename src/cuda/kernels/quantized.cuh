@@ -98,33 +98,93 @@ DEVICE void unpack_weights(const PackedArguments &a) {
     }
 }
 
-// As few_rows_product.
+template <class Input, class Scale, class Zero, int BITS>
+DEVICE void add_product(float &sum, const Lanes<Input> &x,
+                        const PackedLanes<Scale, Zero, BITS> &weights) {
+    float part = 0;
+    UNROLL for (int i = 0; i < LANES; i++) part += widen(x.at[i]) * weights.at(i);
+    sum += part * weights.scale;
+}
+
 template <class Input, class Scale, class Zero, int BITS, class F, int ROWS>
 DEVICE void packed_product(const PackedArguments &a) {
-    const int STEP = 32 * LANES, BATCH = 4;
-    int lane = threadIdx.x % 32, column = blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;
-    int depth = column < a.columns ? a.depth : 0;
-    PackedLanes<Scale, Zero, BITS> batch[BATCH];
-    auto fetch = [&](int first) {
-        UNROLL for (int i = 0; i < BATCH; i++) if (first + i * STEP < depth) batch[i].load(
-            a, column, first + i * STEP);
-    };
-    fetch(lane * LANES);
-    await_inputs();
-    if (column >= a.columns) return;
+    multiply_few_rows<Input, F, ROWS, 4>(a, [&](int k, bool valid) {
+        PackedLanes<Scale, Zero, BITS> weights;
+        if (valid) weights.load(a, column_of_warp(), k);
+        return weights;
+    });
+}
 
-    ColumnEnd<F> end(a.epilogue, lesser(lane, a.rows - 1), column);
-    float sums[ROWS] = {};
-    for (int first = lane * LANES; first < depth; fetch(first += BATCH * STEP))
-        UNROLL for (int row = 0; row < ROWS; row++) {
-            const Input *input =
-                global<Input>(a.input) + lesser(row, a.rows - 1) * a.input_stride + first;
-            UNROLL for (int i = 0; i < BATCH; i++) {
-                Lanes<Input> x = load_aligned(input + i * STEP, first + i * STEP < depth);
-                float part = 0;
-                UNROLL for (int j = 0; j < LANES; j++) part += widen(x.at[j]) * batch[i].at(j);
-                sums[row] += part * batch[i].scale;
-            }
+// ---- Products of bytes ----
+
+// 32 lines of a factor, which run along the depth. A thread has 16 bytes of four of them at a time.
+template <class T> struct ByteLines {
+    const T *lines[4];
+    uint4 bytes[4];
+    int totals[4] = {}; // Which the other factor's zero points multiply.
+
+    DEVICE ByteLines(const T *data, int64_t stride, int64_t first, int64_t count) {
+        UNROLL for (int i = 0; i < 4; i++) lines[i] =
+            data + lesser(first + 8 * i + threadIdx.x % 32 / 4, count - 1) * stride;
+    }
+
+    DEVICE void load(int64_t k, int64_t depth) {
+        UNROLL for (int i = 0; i < 4; i++) bytes[i] =
+            k < depth ? *(const uint4 *)(lines[i] + k) : uint4{};
+    }
+
+    DEVICE void add_up() {
+        UNROLL for (int i = 0; i < 4; i++) {
+            const unsigned words[] = {bytes[i].x, bytes[i].y, bytes[i].z, bytes[i].w};
+            UNROLL for (unsigned word : words) totals[i] =
+                is_signed<T> ? __dp4a(int(word), 0x01010101, totals[i])
+                             : __dp4a(word, 0x01010101u, unsigned(totals[i]));
         }
-    end.write(a.epilogue, sums, a.rows, column);
+    }
+};
+
+// As plain_product, on tensor cores. Both factors are dense along the depth, in aligned lines of a
+// multiple of 16 bytes. Each warp makes tiles of 32 x 32, in any order of the depth that suits it.
+template <class A, class B, class Output> DEVICE void byte_product(const PlainProductArguments &a) {
+    const int TILE = 64;
+    int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    int64_t down = (a.rows + TILE - 1) / TILE, along = (a.columns + TILE - 1) / TILE,
+            depth = a.depth;
+    await_inputs();
+    for (int64_t tile = blockIdx.x; tile < a.batch.count * down * along; tile += gridDim.x) {
+        int64_t item = tile, left = peel(item, along) * TILE + warp % 2 * 32,
+                top = peel(item, down) * TILE + warp / 2 * 32;
+        Factor<A, int> first(a.a, a.a_zero, a.batch, item);
+        Factor<B, int> second(a.b, a.b_zero, a.batch, item);
+        ByteLines<A> rows(first.data, first.strides[0], top, a.rows);
+        ByteLines<B> columns(second.data, second.strides[1], left, a.columns);
+        int sums[2][4][4] = {};
+#pragma unroll 2
+        for (int64_t k = 0; k < depth; k += 64) {
+            rows.load(k + lane % 4 * 16, depth), columns.load(k + lane % 4 * 16, depth);
+            UNROLL for (int i = 0; i < 8; i++) {
+                uint4 upper = rows.bytes[i / 4 * 2], lower = rows.bytes[i / 4 * 2 + 1],
+                      b = columns.bytes[i % 4];
+                warp_multiply_bytes<is_signed<A>, is_signed<B>>(
+                    sums[i / 4][i % 4], {upper.x, lower.x, upper.y, lower.y}, b.x, b.y);
+                warp_multiply_bytes<is_signed<A>, is_signed<B>>(
+                    sums[i / 4][i % 4], {upper.z, lower.z, upper.w, lower.w}, b.z, b.w);
+            }
+            rows.add_up(), columns.add_up();
+        }
+        UNROLL for (int i = 0; i < 4; i++) rows.totals[i] = across<4>(rows.totals[i], Sum()),
+                                           columns.totals[i] = across<4>(columns.totals[i], Sum());
+        UNROLL for (int j = 0; j < 8; j++) {
+            int within = lane % 4 * 2 + j % 2;
+            int64_t column = left + j / 2 * 8 + within;
+            unsigned total = __shfl_sync(~0u, columns.totals[j / 2], 4 * within);
+            if (column >= a.columns) continue;
+            unsigned zero = second.zero(0, column);
+            UNROLL for (int i = 0; i < 4; i++) if (int64_t row = top + 8 * i + lane / 4;
+                                                   row < a.rows)
+                global<Output>(a.output)[(item * a.rows + row) * a.columns + column] =
+                    sums[i / 2][j / 2][i % 2 * 2 + j % 2] - zero * rows.totals[i] -
+                    first.zero(row, 0) * (total - zero * unsigned(depth));
+        }
+    }
 }

@@ -6,12 +6,10 @@
 // is a multiple of LANES, and the rows of both matrices are aligned.
 #pragma once
 
-#include "product.cuh"
+#include "ring.cuh"
 
-// The depth is taken in slices of 128 bytes a row. Eight threads copy one row's slice.
-constexpr int SLICE = 64, SLICE_BYTES = 128;
-
-// Copies the slices of a matrix: each thread its piece of COUNT rows that are SPACING apart.
+// Copies the slices of a matrix: each thread its piece of COUNT rows that are SPACING apart. Eight
+// threads share a row.
 template <class T, int COUNT, int SPACING> struct MatrixReader {
     const T *rows[COUNT];
     int depth;
@@ -119,31 +117,15 @@ template <class F, int ROWS, int COLUMNS, int SPLITS, int THREADS> struct TileEn
     }
 };
 
-// A ring of stages, each with a slice of both matrices.
-template <int ROWS, int COLUMNS, int STAGES> struct Ring {
-    static constexpr int INPUT_BYTES = ROWS * SLICE_BYTES,
-                         STAGE_BYTES = INPUT_BYTES + COLUMNS * SLICE_BYTES;
-    char *stages;
-    uint64_t *filled, *emptied;
-    int stage = 0, lap = 0;
-
-    DEVICE char *input() const { return stages + stage * STAGE_BYTES; }
-    DEVICE char *weights() const { return input() + INPUT_BYTES; }
-    DEVICE void advance() {
-        if (++stage == STAGES) stage = 0, lap ^= 1;
-    }
-};
-
 // The first 2 * ROWS threads multiply, and COPIERS more feed them.
 template <class T, template <class, int, int> class Reader, class F, int ROWS, int COLUMNS,
           int STAGES, int SPLITS, bool ALIGNED>
 DEVICE void tiled_product(const ProductArguments &a) {
     const int COPIERS = 128, SPACING = COPIERS / 8, MULTIPLIERS = 2 * ROWS;
     __shared__ uint64_t barriers[2 * STAGES];
-    Ring<ROWS, COLUMNS, STAGES> ring = {dynamic_shared(), barriers, barriers + STAGES};
-    ring.stages += -shared_address(ring.stages) % 1024;
+    Ring<ROWS, COLUMNS, STAGES> ring(barriers);
     // A lone block has finished with its stages by then, but not so the others of a cluster.
-    float *tile = (float *)(ring.stages + (SPLITS > 1 ? STAGES * ring.STAGE_BYTES : 0));
+    float *tile = (float *)(SPLITS > 1 ? ring.end() : ring.stages);
     if (threadIdx.x < 2 * STAGES)
         barrier_create(barriers + threadIdx.x, threadIdx.x < STAGES ? COPIERS : MULTIPLIERS / 32);
     if constexpr (SPLITS > 1) cluster_meet();
@@ -195,7 +177,7 @@ DEVICE void tiled_product(const ProductArguments &a) {
             if (i > 0 && threadIdx.x % 32 == 0) barrier_arrive(ring.emptied + previous);
         }
         group_multiply_finish(sums);
-        if constexpr (SPLITS == 1) synchronize_first<MULTIPLIERS>();
+        if constexpr (SPLITS == 1) synchronize_some(1, MULTIPLIERS);
         end.send(sums, tile);
     }
     __syncwarp();

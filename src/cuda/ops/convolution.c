@@ -1,8 +1,8 @@
-// Convolutions. Images stay channels-last from one to the next. In order of preference, each is a
-// product of matrices, runs on Sard's tiled kernel, goes to cuDNN, or is done plainly.
+// Convolutions. Images stay channels-last from one to the next. Each is a product of matrices if it
+// can be. If not, it runs on Sard's kernels or cuDNN, whichever is faster, or else is done plainly.
 #include "cuda/dnn.h"
 #include "cuda/ops/conv_weights.h"
-#include "cuda/ops/product.h"
+#include "cuda/ops/tuning.h"
 #include "cuda/ops/window.h"
 #include "ops/quantized.h"
 
@@ -103,20 +103,21 @@ static Status bind_as_product(const Convolution *c, Error *error) {
     return cuda_bind_product(c->binder, &product, c->type, error);
 }
 
-// ---- On the tiled kernel ----
+// ---- On Sard's kernels ----
 
-static bool suits_tiles(const Convolution *c, Error *error) {
+static bool suits_own_ways(const Convolution *c, Error *error) {
     WindowArguments unused;
     const Tensor *weights = &c->weights.tensor;
     return c->rank == 4 && c->group == 1 && !c->is_transposed && cuda_is_constant(&c->weights) &&
            weights->type == c->type && weights->dims[1] % LANES == 0 &&
            c->input.tensor.count <= 1 << 30 &&
            !cuda_window_arguments(c->axes, &c->output.tensor, &unused, error) &&
-           cuda_prefers_tiles(c->binder, c->type, c->output.tensor.count / weights->dims[0],
-                              weights->dims[0], count_from(weights, 1));
+           cuda_has_own_ways(c->binder, c->type, c->output.tensor.count / weights->dims[0],
+                             weights->dims[0], count_from(weights, 1));
 }
 
-static void bind_tiled(const Convolution *c) {
+static bool bind_own_way(Convolution *c, Way way) {
+    c->input = cuda_arrange(c->binder, &c->input, c->type, c->order);
     Patches patches = {.channels = (int)c->input.tensor.dims[1]};
     for (int i = 0; i < 2; i++) {
         const WindowAxis *axis = &c->axes[i];
@@ -128,7 +129,7 @@ static void bind_tiled(const Convolution *c) {
         patches.pad[i] = (int)axis->pad_before;
     }
     Product product = as_product(c, c->order);
-    cuda_bind_tiles(c->binder, &product, &patches);
+    return cuda_bind_own_way(c->binder, &product, &patches, way);
 }
 
 // ---- On cuDNN ----
@@ -162,13 +163,14 @@ static Operand for_library(const Convolution *c, const Operand *operand, const i
     return cuda_settle(c->binder, &arranged);
 }
 
-static Status bind_on_library(Convolution *c, bool *done, Error *error) {
+static Status bind_on_library(Convolution *c, Way way, bool *done, Error *error) {
     const CudaBackend *backend = binder_cuda(c->binder);
     if (!c->is_transposed) pad_unevenly(c);
     DnnProblem problem = {.type = c->type,
                           .tf32 = c->type == SARD_FLOAT32 && backend->options.tf32,
                           .is_transposed = c->is_transposed,
-                          .rank = c->rank};
+                          .rank = c->rank,
+                          .choice = way - WAY_LIBRARY};
     for (int i = 0; i < c->rank; i++) {
         problem.input[i] = c->input.tensor.dims[i];
         problem.weights[i] = c->weights.tensor.dims[i];
@@ -208,7 +210,8 @@ static Status bind_on_library(Convolution *c, bool *done, Error *error) {
     if (plan->workspace_size)
         operands[CALL_WORKSPACE] =
             binder_temporary(c->binder, SARD_UINT8, 1, &plan->workspace_size);
-    cuda_call_library(c->binder, "cuDNN", (LibraryCall){dnn_enqueue, .plan = plan}, operands);
+    cuda_call_library(c->binder, "cuDNN", (LibraryCall){dnn_enqueue, plan, .open = dnn_open},
+                      operands);
     binder_count_operations(c->binder, operation_count(c));
     bind_image_ending(c->binder, &operands[CALL_OUTPUT], left, &c->output);
     *done = true;
@@ -261,16 +264,41 @@ static void match_packing(Convolution *c, const Node *node) {
     axis->pad_after = maximum(axis->output + axis->kernel - 1 - axis->input - axis->pad_before, 0);
 }
 
+static Status bind_one_way(Binder *binder, const Product *product, const Contest *contest, Way way,
+                           bool *done, Error *error) {
+    Convolution c = *(const Convolution *)contest->task;
+    c.binder = binder;
+    c.input = product->input, c.weights = product->weights, c.output = product->output;
+    c.ending = product->ending;
+    if (way < WAY_LIBRARY + DNN_CHOICES) return bind_on_library(&c, way, done, error);
+    *done = way >= WAY_TILES && suits_own_ways(&c, error) && bind_own_way(&c, way);
+    return SARD_OK;
+}
+
+static Status bind_fastest(const Convolution *c, bool *done, Error *error) {
+    const Tensor *weights = &c->weights.tensor,
+                 *image = c->is_transposed ? &c->input.tensor : &c->output.tensor;
+    Contest contest = {bind_one_way,
+                       c,
+                       LIBRARY_DNN,
+                       c->type,
+                       .rows = image->count / weights->dims[0],
+                       .columns = weights->dims[0],
+                       .depth = count_from(weights, 1)};
+    cuda_spell(&contest.details, "%s %d", truth(c->is_transposed), (int)c->group);
+    for (const WindowAxis *axis = c->axes; axis < c->axes + c->rank - 2; axis++)
+        cuda_spell(&contest.details, " %d/%d/%d", (int)axis->kernel, (int)axis->stride,
+                   (int)axis->dilation);
+    return cuda_bind_fastest(c->binder, &(Product){c->input, c->weights, c->output, c->ending},
+                             &contest, done, error);
+}
+
 static Status bind_sliding(Convolution *c, Error *error) {
     if (c->rank == 3) add_height(c);
     bool done = false;
-    if (c->type != SARD_FLOAT64 && c->rank <= DNN_RANK && c->input.tensor.count > 0) {
-
-        done = suits_tiles(c, error);
-        if (done) c->input = cuda_arrange(c->binder, &c->input, c->type, c->order);
-        if (done) bind_tiled(c);
-        else TRY(bind_on_library(c, &done, error));
-    }
+    if (c->type != SARD_FLOAT64 && c->rank <= DNN_RANK && c->input.tensor.count > 0 &&
+        c->weights.tensor.count > 0)
+        TRY(bind_fastest(c, &done, error));
     return done ? SARD_OK : bind_plainly(c, &(Operand){0}, &(Operand){0}, error);
 }
 

@@ -94,10 +94,10 @@ static bool widen_elements(Indexed *indexed) {
     return true;
 }
 
-static Status bind_indexed(Binder *binder, const char *function, const Indexed *indexed,
-                           const char *first_type, const char *last_type) {
+static void bind_indexed(Binder *binder, const char *function, const Indexed *indexed,
+                         const char *first_type, const char *last_type) {
     Operand operands[] = {indexed->values, indexed->data, indexed->indices};
-    if (indexed->values.tensor.count == 0) return SARD_OK;
+    if (indexed->values.tensor.count == 0) return;
     Extent extent = operands_coalesce(operands, COUNT_OF(operands), 0);
     DeviceCode code = {"indexing.cuh", function, .checks = true};
     IndexArguments *arguments =
@@ -113,7 +113,27 @@ static Status bind_indexed(Binder *binder, const char *function, const Indexed *
     cuda_link_strided(binder, &arguments->values, &operands[0]);
     cuda_link_strided(binder, &arguments->data, &operands[1]);
     cuda_link_strided(binder, &arguments->indices, &operands[2]);
-    return SARD_OK;
+}
+
+static void gather_indexed(Binder *binder, Indexed *indexed) {
+    if (widen_elements(indexed)) bind_indexed(binder, "gather", indexed, "uint4", "uint4");
+    else
+        bind_indexed(binder, "gather", indexed, type_of(&indexed->data), type_of(&indexed->values));
+}
+
+Operand cuda_bind_slice_read(Binder *binder, const Operand *whole, int axis, const Operand *index) {
+    Operand slice = *whole;
+    operand_remove_axis(&slice, axis);
+    slice = cuda_temporary(binder, slice.tensor.type, &slice.tensor, NULL);
+    Indexed indexed = by_slices(&slice, whole, index, axis);
+    gather_indexed(binder, &indexed);
+    return slice;
+}
+
+void cuda_bind_slice_write(Binder *binder, const Operand *whole, int axis, const Operand *index,
+                           const Operand *slice) {
+    Indexed indexed = by_slices(slice, whole, index, axis);
+    bind_indexed(binder, "scatter", &indexed, type_of(whole), "absent");
 }
 
 static Status bind_gather(const BindCall *call, Error *error) {
@@ -127,9 +147,8 @@ static Status bind_gather(const BindCall *call, Error *error) {
     else if (node_is(call->node, "Gather"))
         indexed = by_slices(output, data, indices, ((const Gather *)call->attributes)->axis);
     else indexed = by_elements(output, data, indices, ((const Gather *)call->attributes)->axis);
-    if (widen_elements(&indexed))
-        return bind_indexed(call->binder, "gather", &indexed, "uint4", "uint4");
-    return bind_indexed(call->binder, "gather", &indexed, type_of(data), type_of(output));
+    gather_indexed(call->binder, &indexed);
+    return SARD_OK;
 }
 
 static bool accepts_scatter(const Node *node) {
@@ -157,8 +176,9 @@ static Status bind_scatter(const BindCall *call, Error *error) {
     Indexed indexed = node_is(call->node, "ScatterND")
                           ? by_tuples(updates, output, indices, 0)
                           : by_elements(updates, output, indices, scatter->axis);
-    return bind_indexed(call->binder, "scatter", &indexed, type_of(output),
-                        combinations[scatter->reduction]);
+    bind_indexed(call->binder, "scatter", &indexed, type_of(output),
+                 combinations[scatter->reduction]);
+    return SARD_OK;
 }
 
 const GpuOperator gpu_indexing_operators[] = {

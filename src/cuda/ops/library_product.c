@@ -66,7 +66,8 @@ static Operand place_for_sum(Binder *binder, const Product *product) {
     return cuda_wants_padded_rows(output) ? cuda_padded_temporary(binder, output) : product->output;
 }
 
-Status cuda_bind_library_product(Binder *binder, const Product *product, bool *done, Error *error) {
+Status cuda_bind_library_product(Binder *binder, const Product *product, Way way, bool *done,
+                                 Error *error) {
     const CudaBackend *backend = binder_cuda(binder);
     ElementType type = product->input.tensor.type, output_type = product->output.tensor.type;
     const Tensor *shape = &product->output.tensor;
@@ -77,7 +78,8 @@ Status cuda_bind_library_product(Binder *binder, const Product *product, bool *d
                         .rows = shape->dims[shape->rank - 2],
                         .columns = shape->dims[shape->rank - 1],
                         .depth = product->input.tensor.dims[shape->rank - 1],
-                        .alpha = product->ending.alpha};
+                        .alpha = product->ending.alpha,
+                        .choice = way - WAY_LIBRARY};
     *done = false;
     if (!type_in(type, TYPES_FLOAT) || bare.depth == 0 ||
         maximum(maximum(bare.batch, bare.rows), maximum(bare.columns, bare.depth)) > INT32_MAX)

@@ -71,7 +71,7 @@ static Status bind_matmul(const BindCall *call, Error *error) {
 }
 
 // Tensor cores and Sard's own kernels all want each column's weights side by side.
-static Status pack_matmul(CudaBackend *backend, Graph *graph, Node *node, Error *error) {
+static Status pack_weights(CudaBackend *backend, Graph *graph, Node *node, Error *error) {
     const MatMul *matmul = node->attributes;
     const Shape *weights = &node->inputs[MATMUL_B]->shape;
     int order[MAX_RANK];
@@ -80,8 +80,12 @@ static Status pack_matmul(CudaBackend *backend, Graph *graph, Node *node, Error 
         order[weights->rank - 2]++;
         order[weights->rank - 1]--;
     }
-    TRY(weights_pack(backend, graph, node, MATMUL_B,
-                     (WeightForm){product_type(backend, weights->type), order, 0}, error));
+    return weights_pack(backend, graph, node, MATMUL_B,
+                        (WeightForm){product_type(backend, weights->type), order, 0}, error);
+}
+
+static Status pack_matmul(CudaBackend *backend, Graph *graph, Node *node, Error *error) {
+    TRY(pack_weights(backend, graph, node, error));
     return weights_pack(backend, graph, node, MATMUL_BIAS,
                         (WeightForm){.type = node->outputs[0]->shape.type}, error);
 }
@@ -106,6 +110,7 @@ static bool is_unfused(const Node *node) { return !node->inputs[INTEGER_SCALE]; 
 
 const GpuOperator gpu_matmul_operators[] = {
     {BINDS(bind_matmul), .name = "MatMul", .types = TYPES_PRODUCT, .pack = pack_matmul},
-    {BINDS(bind_integer_matmul), .name = "MatMulInteger", .accepts = is_unfused},
+    {BINDS(bind_integer_matmul), .name = "MatMulInteger", .accepts = is_unfused,
+     .pack = pack_weights},
     {.name = NULL},
 };

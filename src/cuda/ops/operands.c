@@ -121,6 +121,13 @@ void operand_move_axis_last(Operand *operand, int axis) {
     tensor_permute(&operand->tensor, permutation);
 }
 
+void operand_reverse(Operand *operand, int axis) {
+    Tensor *tensor = &operand->tensor;
+    operand->offset += (tensor->dims[axis] - 1) * tensor->strides[axis];
+    tensor->strides[axis] *= -1;
+    tensor->data = NULL;
+}
+
 void operand_remove_axis(Operand *operand, int axis) {
     operand_move_axis_last(operand, axis);
     operand->tensor.rank--;

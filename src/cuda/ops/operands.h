@@ -42,6 +42,7 @@ Operand operand_part(const Operand *operand, int axis, int64_t start, int64_t le
 void operand_insert_axis(Operand *operand, int axis, int64_t size, int64_t stride);
 void operand_remove_axis(Operand *operand, int axis);
 void operand_move_axis_last(Operand *operand, int axis);
+void operand_reverse(Operand *operand, int axis);
 
 // Gives the operand other dimensions, through a dense copy if its strides cannot express them.
 Operand cuda_reshape(Binder *binder, const Operand *operand, int rank, const int64_t *dims);
@@ -94,6 +95,13 @@ void cuda_bind_affine(Binder *binder, const Operand *x, const Operand *scale, co
 // The output's dimensions say how much follows the input. An absent filler is zero.
 void cuda_bind_padding(Binder *binder, PadMode mode, const Operand *input, const int64_t *before,
                        const Operand *filler, const Operand *output);
+
+// ---- indexing.c ----
+
+// A slice is one position along an axis, without that axis. The index is a scalar on the GPU.
+Operand cuda_bind_slice_read(Binder *binder, const Operand *whole, int axis, const Operand *index);
+void cuda_bind_slice_write(Binder *binder, const Operand *whole, int axis, const Operand *index,
+                           const Operand *slice);
 
 // ---- reduce.c ----
 

@@ -1,6 +1,9 @@
 #include "cuda/ops/product.h"
 
-enum { WARP = 32, COLUMNS_PER_BLOCK = 4, PLAIN_TILE = 32 };
+#include "cuda/ops/tuning.h"
+#include "ops/quantized.h"
+
+enum { WARP = 32, COLUMNS_PER_BLOCK = 4, PLAIN_TILE = 32, BYTE_TILE = 64 };
 
 Label cuda_finish_type(const Product *product) {
     const Ending *ending = &product->ending;
@@ -66,14 +69,26 @@ static void bind_few_rows(Binder *binder, const Product *product) {
     binder_count_operations(binder, 2.0 * rows * (double)weights->count);
 }
 
+static bool suits_byte_product(const Operand *a, Operand b) {
+    operand_move_axis_last(&b, b.tensor.rank - 2);
+    return type_in(a->tensor.type, TYPES_BYTE) && type_in(b.tensor.type, TYPES_BYTE) &&
+           a->tensor.dims[a->tensor.rank - 1] % DEVICE_ALIGNMENT == 0 && cuda_has_aligned_rows(a) &&
+           cuda_has_aligned_rows(&b);
+}
+
 void cuda_bind_plain_product(Binder *binder, Operand operands[5]) {
-    static const DeviceCode code = {"product.cuh", "plain_product", .checks = false};
+    static const DeviceCode plain = {"product.cuh", "plain_product", .checks = false},
+                            bytes = {"quantized.cuh", "byte_product", .checks = false};
+    bool has_bytes =
+        operands[4].tensor.type == SARD_INT32 && suits_byte_product(&operands[0], operands[1]);
+    int tile = has_bytes ? BYTE_TILE : PLAIN_TILE;
     Operand ordered[] = {operands[4], operands[0], operands[1], operands[2], operands[3]};
     Extent batch = operands_coalesce(ordered, COUNT_OF(ordered), 2);
     const int64_t *sizes = ordered[0].tensor.dims + batch.rank;
-    int64_t tiles = batch.count * divide_up(sizes[0], PLAIN_TILE) * divide_up(sizes[1], PLAIN_TILE);
+    int64_t tiles = batch.count * divide_up(sizes[0], tile) * divide_up(sizes[1], tile);
     PlainProductArguments *arguments = CUDA_LAUNCH(
-        binder, &code, cuda_spread(binder, tiles, 1, BLOCK_THREADS), PlainProductArguments,
+        binder, has_bytes ? &bytes : &plain,
+        cuda_spread(binder, tiles, 1, has_bytes ? 4 * WARP : BLOCK_THREADS), PlainProductArguments,
         "%s, %s, %s", type_of(&operands[0]), type_of(&operands[1]), type_of(&operands[4]));
     *arguments = (PlainProductArguments){.batch = batch,
                                          .rows = sizes[0],
@@ -87,36 +102,67 @@ void cuda_bind_plain_product(Binder *binder, Operand operands[5]) {
                             2.0 * (double)ordered[0].tensor.count * (double)arguments->depth);
 }
 
-Status cuda_bind_batched_product(Binder *binder, const Product *product, ElementType type,
-                                 Error *error) {
-    Product converted = *product;
-    converted.input = cuda_convert(binder, &product->input, type);
-    converted.weights = cuda_convert(binder, &product->weights, type);
-    bool done;
-    TRY(cuda_bind_library_product(binder, &converted, &done, error));
-    if (done) return SARD_OK;
+bool cuda_has_own_ways(Binder *binder, ElementType type, int64_t rows, int64_t columns,
+                       int64_t depth) {
+    return binder_cuda(binder)->gpu->architecture == HOPPER && type_is_16_bit(type) &&
+           rows <= 1 << 30 && maximum(columns, depth) <= 1 << 20;
+}
+
+bool cuda_bind_own_way(Binder *binder, const Product *product, const Patches *patches, Way way) {
+    if (way != WAY_TILES) return cuda_bind_stream(binder, product, patches, way);
+    cuda_bind_tiles(binder, product, patches);
+    return true;
+}
+
+// The contest has a task if Sard's own kernels may take part.
+static Status bind_one_way(Binder *binder, const Product *product, const Contest *contest, Way way,
+                           bool *done, Error *error) {
+    Product arranged = *product;
+    if (way < WAY_TILES) {
+        arranged.input = cuda_convert(binder, &product->input, contest->type);
+        arranged.weights = cuda_convert(binder, &product->weights, contest->type);
+        return cuda_bind_library_product(binder, &arranged, way, done, error);
+    }
+    if (!contest->task) return SARD_OK;
+    if (product->input.tensor.type != contest->type || !cuda_has_aligned_rows(&product->input))
+        arranged.input = cuda_arrange(binder, &product->input, contest->type, NULL);
+    *done = cuda_bind_own_way(binder, &arranged, NULL, way);
+    return SARD_OK;
+}
+
+static Status bind_fastest(Binder *binder, const Product *product, ElementType type, bool is_packed,
+                           Error *error) {
     const Operand *output = &product->output;
-    cuda_bind_plain_product(binder,
-                            (Operand[5]){converted.input, converted.weights, [4] = *output});
+    int last = output->tensor.rank - 1;
+    Contest contest = {.bind = bind_one_way,
+                       .library = LIBRARY_BLAS,
+                       .type = type,
+                       .rows = count_before(&output->tensor, last),
+                       .columns = output->tensor.dims[last],
+                       .depth = product->input.tensor.dims[last]};
+    if (is_packed && cuda_has_own_ways(binder, type, contest.rows, contest.columns, contest.depth))
+        contest.task = product;
+    cuda_spell(&contest.details, "%d %s", last, truth(contest.task));
+    bool done;
+    TRY(cuda_bind_fastest(binder, product, &contest, &done, error));
+    if (done) return SARD_OK;
+    cuda_bind_plain_product(binder, (Operand[5]){cuda_convert(binder, &product->input, type),
+                                                 cuda_convert(binder, &product->weights, type),
+                                                 [4] = *output});
     if (!ending_is_empty(&product->ending))
         cuda_bind_ending(binder, output, &product->ending, output);
     return SARD_OK;
 }
 
+Status cuda_bind_batched_product(Binder *binder, const Product *product, ElementType type,
+                                 Error *error) {
+    return bind_fastest(binder, product, type, false, error);
+}
+
 Status cuda_bind_product(Binder *binder, const Product *product, ElementType type, Error *error) {
-    int64_t rows = product->input.tensor.dims[0];
-    if (!has_packed_weights(product) || binder_cuda(binder)->options.libraries_only)
-        return cuda_bind_batched_product(binder, product, type, error);
-    if (rows <= FEW_ROWS) {
-        bind_few_rows(binder, product);
-        return SARD_OK;
-    }
-    if (!cuda_prefers_tiles(binder, type, rows, product->weights.tensor.dims[1],
-                            product->weights.tensor.dims[0]))
-        return cuda_bind_batched_product(binder, product, type, error);
-    Product arranged = *product;
-    if (product->input.tensor.type != type || !cuda_has_aligned_rows(&product->input))
-        arranged.input = cuda_arrange(binder, &product->input, type, NULL);
-    cuda_bind_tiles(binder, &arranged, NULL);
+    bool is_packed = has_packed_weights(product);
+    if (!is_packed || product->input.tensor.dims[0] > FEW_ROWS || binder_cuda(binder)->options.way)
+        return bind_fastest(binder, product, type, is_packed, error);
+    bind_few_rows(binder, product);
     return SARD_OK;
 }

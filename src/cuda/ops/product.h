@@ -38,14 +38,20 @@ Status cuda_bind_ragged_product(Binder *binder, const Product *product, ElementT
 
 // ---- library_product.c ----
 
-// Both factors have one type. Leaves *done false if the library cannot do it.
-Status cuda_bind_library_product(Binder *binder, const Product *product, bool *done, Error *error);
+// Both factors have one type. Leaves *done false if the library cannot do it in that way.
+Status cuda_bind_library_product(Binder *binder, const Product *product, Way way, bool *done,
+                                 Error *error);
 
-// ---- tiles.c ----
+// ---- Sard's kernels for Hopper's tensor cores ----
 
-// Whether Sard's tiled kernel can do a product of that size, and beats the libraries at it.
-bool cuda_prefers_tiles(Binder *binder, ElementType type, int64_t rows, int64_t columns,
-                        int64_t depth);
+// Whether they can do a product of that type and size at all.
+bool cuda_has_own_ways(Binder *binder, ElementType type, int64_t rows, int64_t columns,
+                       int64_t depth);
 
-// With patches, the input is a dense channels-last image.
+// The factors have one type and aligned rows, and each column of the constant weights is dense.
+// With patches, the input is a dense channels-last image. False if that way cannot do it.
+bool cuda_bind_own_way(Binder *binder, const Product *product, const Patches *patches, Way way);
+
+// Its two halves, in tiles.c and streams.c.
 void cuda_bind_tiles(Binder *binder, const Product *given, const Patches *patches);
+bool cuda_bind_stream(Binder *binder, const Product *product, const Patches *patches, Way way);

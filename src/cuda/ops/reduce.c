@@ -144,11 +144,7 @@ static Status bind_cumulative(const BindCall *call, Error *error) {
     const Tensor *given = &call->inputs[1].tensor;
     Operand operands[3] = {call->inputs[0], *cuda_allocate(call, 0, NULL)};
     int axis = axis_wrap(element_integer(given->type, given->data, 0), operands[0].tensor.rank);
-    for (int i = 0; i < 2 && cumulative->reverse; i++) {
-        Tensor *tensor = &operands[i].tensor;
-        operands[i].offset += (tensor->dims[axis] - 1) * tensor->strides[axis];
-        tensor->strides[axis] *= -1;
-    }
+    for (int i = 0; i < 2 && cumulative->reverse; i++) operand_reverse(&operands[i], axis);
     LineArguments plan = along_axis(operands, axis);
     plan.exclusive = cumulative->exclusive;
     const char *type = type_of(operands);

@@ -54,17 +54,6 @@ static Tiling choose_tiling(Sizes sizes, int multiprocessors) {
     return best;
 }
 
-bool cuda_prefers_tiles(Binder *binder, ElementType type, int64_t rows, int64_t columns,
-                        int64_t depth) {
-    const CudaBackend *backend = binder_cuda(binder);
-    if (backend->gpu->architecture != HOPPER || !type_is_16_bit(type) || rows > 1 << 30 ||
-        maximum(columns, depth) > 1 << 20 || backend->options.libraries_only)
-        return false;
-    // The first convolution of a network, with its few channels, is slow in cuDNN at any size.
-    if (depth % SLICE != 0 && depth <= 512 && columns <= 64) return true;
-    return 2.0 * (double)rows * (double)columns * (double)depth < 1.5e9;
-}
-
 // The kernel reads whole sets of lanes of the bias and the residual.
 static Operand with_whole_lanes(Binder *binder, const Operand *operand) {
     Tensor padded = operand->tensor;

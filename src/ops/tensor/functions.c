@@ -10,10 +10,10 @@ const char *const function_names[FUNCTION_COUNT + 1] = {
     "Expm1", "Log", "Log1p", "Erf", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh",
     "Tanh", "Asinh", "Acosh", "Atanh", "Sigmoid", "Relu", "Clamp", "LeakyRelu", "ThresholdedRelu",
     "Elu", "Celu", "Selu", "Softplus", "Softsign", "HardSigmoid", "HardSwish", "Swish", "Mish",
-    "Gelu", "GeluTanh", "SwishSlope", "GeluSlope", "GeluTanhSlope", "Shrink", "IsNaN", "IsInf",
-    "Not", "BitwiseNot", "Add", "Sub", "Mul", "Div", "Mod", "Fmod", "Pow", "Min", "Max", "PRelu",
-    "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "And", "Or", "Xor", "BitwiseAnd",
-    "BitwiseOr", "BitwiseXor", "ShiftLeft", "ShiftRight", "Where"};
+    "Gelu", "GeluTanh", "SwishSlope", "GeluSlope", "GeluTanhSlope", "Shrink", "ByteRound", "IsNaN",
+    "IsInf", "Not", "BitwiseNot", "Add", "Sub", "Mul", "Div", "Mod", "Fmod", "Pow", "Min", "Max",
+    "PRelu", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "And", "Or", "Xor",
+    "BitwiseAnd", "BitwiseOr", "BitwiseXor", "ShiftLeft", "ShiftRight", "Where"};
 // clang-format on
 
 static double lesser(double x, double y) { return x < y || isnan(x) ? x : y; }
@@ -75,64 +75,65 @@ static uint64_t integer_power(int64_t base, int64_t exponent) {
     X(GREATER, x > y)        \
     X(GREATER_OR_EQUAL, x >= y)
 
-#define REAL_FUNCTIONS(X)                                        \
-    X(ABS, fabs(x))                                              \
-    X(NEG, -x)                                                   \
-    X(SIGN, isnan(x) ? x : (double)((x > 0) - (x < 0)))          \
-    X(CEIL, ceil(x))                                             \
-    X(FLOOR, floor(x))                                           \
-    X(ROUND, nearbyint(x))                                       \
-    X(RECIPROCAL, 1 / x)                                         \
-    X(SQRT, sqrt(x))                                             \
-    X(EXP, exp(x))                                               \
-    X(EXPM1, expm1(x))                                           \
-    X(LOG, log(x))                                               \
-    X(LOG1P, log1p(x))                                           \
-    X(ERF, erf(x))                                               \
-    X(SIN, sin(x))                                               \
-    X(COS, cos(x))                                               \
-    X(TAN, tan(x))                                               \
-    X(ASIN, asin(x))                                             \
-    X(ACOS, acos(x))                                             \
-    X(ATAN, atan(x))                                             \
-    X(SINH, sinh(x))                                             \
-    X(COSH, cosh(x))                                             \
-    X(TANH, tanh(x))                                             \
-    X(ASINH, asinh(x))                                           \
-    X(ACOSH, acosh(x))                                           \
-    X(ATANH, atanh(x))                                           \
-    X(SIGMOID, sigmoid(x))                                       \
-    X(RELU, greater(x, 0))                                       \
-    X(CLAMP, bounded(x, alpha, beta))                            \
-    X(LEAKY_RELU, x < 0 ? (alpha * x) : x)                       \
-    X(THRESHOLDED_RELU, x > alpha ? x : 0)                       \
-    X(ELU, x < 0 ? alpha * expm1(x) : x)                         \
-    X(CELU, greater(x, 0) + lesser(alpha * expm1(x / alpha), 0)) \
-    X(SELU, (x > 0 ? x : alpha * expm1(x)) * beta)               \
-    X(SOFTPLUS, softplus(x))                                     \
-    X(SOFTSIGN, x / (1 + fabs(x)))                               \
-    X(HARD_SIGMOID, bounded((alpha * x) + beta, 0, 1))           \
-    X(HARD_SWISH, bounded(x / 6 + 0.5, 0, 1) * x)                \
-    X(SWISH, sigmoid((alpha * x)) * x)                           \
-    X(MISH, tanh(softplus(x)) * x)                               \
-    X(GELU, 0.5 * x * erfc(-x * M_SQRT1_2))                      \
-    X(GELU_TANH, gelu_tanh(x))                                   \
-    X(SWISH_SLOPE, gated_slope(alpha *x, alpha *x))              \
-    X(GELU_SLOPE, gelu_slope(x))                                 \
-    X(GELU_TANH_SLOPE, gelu_tanh_slope(x))                       \
-    X(SHRINK, x<-alpha ? x + beta : x> alpha ? x - beta : 0)     \
-    X(IS_NAN, isnan(x) != 0)                                     \
-    X(IS_INF, isinf(x) && (x < 0 ? alpha : beta) != 0)           \
-    X(ADD, x + y)                                                \
-    X(SUB, x - y)                                                \
-    X(MUL, (x * y))                                              \
-    X(DIV, x / y)                                                \
-    X(MOD, real_modulo(x, y))                                    \
-    X(FMOD, fmod(x, y))                                          \
-    X(POW, pow(x, y))                                            \
-    X(MIN, lesser(x, y))                                         \
-    X(MAX, greater(x, y))                                        \
-    X(PRELU, x < 0 ? (x * y) : x)                                \
+#define REAL_FUNCTIONS(X)                                                                     \
+    X(ABS, fabs(x))                                                                           \
+    X(NEG, -x)                                                                                \
+    X(SIGN, isnan(x) ? x : (double)((x > 0) - (x < 0)))                                       \
+    X(CEIL, ceil(x))                                                                          \
+    X(FLOOR, floor(x))                                                                        \
+    X(ROUND, nearbyint(x))                                                                    \
+    X(RECIPROCAL, 1 / x)                                                                      \
+    X(SQRT, sqrt(x))                                                                          \
+    X(EXP, exp(x))                                                                            \
+    X(EXPM1, expm1(x))                                                                        \
+    X(LOG, log(x))                                                                            \
+    X(LOG1P, log1p(x))                                                                        \
+    X(ERF, erf(x))                                                                            \
+    X(SIN, sin(x))                                                                            \
+    X(COS, cos(x))                                                                            \
+    X(TAN, tan(x))                                                                            \
+    X(ASIN, asin(x))                                                                          \
+    X(ACOS, acos(x))                                                                          \
+    X(ATAN, atan(x))                                                                          \
+    X(SINH, sinh(x))                                                                          \
+    X(COSH, cosh(x))                                                                          \
+    X(TANH, tanh(x))                                                                          \
+    X(ASINH, asinh(x))                                                                        \
+    X(ACOSH, acosh(x))                                                                        \
+    X(ATANH, atanh(x))                                                                        \
+    X(SIGMOID, sigmoid(x))                                                                    \
+    X(RELU, greater(x, 0))                                                                    \
+    X(CLAMP, bounded(x, alpha, beta))                                                         \
+    X(LEAKY_RELU, x < 0 ? (alpha * x) : x)                                                    \
+    X(THRESHOLDED_RELU, x > alpha ? x : 0)                                                    \
+    X(ELU, x < 0 ? alpha * expm1(x) : x)                                                      \
+    X(CELU, greater(x, 0) + lesser(alpha * expm1(x / alpha), 0))                              \
+    X(SELU, (x > 0 ? x : alpha * expm1(x)) * beta)                                            \
+    X(SOFTPLUS, softplus(x))                                                                  \
+    X(SOFTSIGN, x / (1 + fabs(x)))                                                            \
+    X(HARD_SIGMOID, bounded((alpha * x) + beta, 0, 1))                                        \
+    X(HARD_SWISH, bounded(x / 6 + 0.5, 0, 1) * x)                                             \
+    X(SWISH, sigmoid((alpha * x)) * x)                                                        \
+    X(MISH, tanh(softplus(x)) * x)                                                            \
+    X(GELU, 0.5 * x * erfc(-x * M_SQRT1_2))                                                   \
+    X(GELU_TANH, gelu_tanh(x))                                                                \
+    X(SWISH_SLOPE, gated_slope(alpha *x, alpha *x))                                           \
+    X(GELU_SLOPE, gelu_slope(x))                                                              \
+    X(GELU_TANH_SLOPE, gelu_tanh_slope(x))                                                    \
+    X(SHRINK, x<-alpha ? x + beta : x> alpha ? x - beta : 0)                                  \
+    X(BYTE_ROUND, fmin(fmax(nearbyintf((float)(x / alpha)), beta), beta + UINT8_MAX) * alpha) \
+    X(IS_NAN, isnan(x) != 0)                                                                  \
+    X(IS_INF, isinf(x) && (x < 0 ? alpha : beta) != 0)                                        \
+    X(ADD, x + y)                                                                             \
+    X(SUB, x - y)                                                                             \
+    X(MUL, (x * y))                                                                           \
+    X(DIV, x / y)                                                                             \
+    X(MOD, real_modulo(x, y))                                                                 \
+    X(FMOD, fmod(x, y))                                                                       \
+    X(POW, pow(x, y))                                                                         \
+    X(MIN, lesser(x, y))                                                                      \
+    X(MAX, greater(x, y))                                                                     \
+    X(PRELU, x < 0 ? (x * y) : x)                                                             \
     COMPARISONS(X)
 
 // These also serve every signed type, unless the next list has its own.
