@@ -19,11 +19,13 @@ from bench.report import Row
 from bench.runtimes import REFERENCE, RUNTIMES, SARD, applies
 from bench.workload import Limits, count_work, measure_limits
 from zoo import MODELS, fetch
+from zoo.catalogue import UNTUNED
 from zoo.decoding import PAST
 
 _CORE = ["resnet50", "mobilenet-v2", "vit", "bert", "minilm"]
 _MAIN = [*_CORE, "llama", "llama-int4", "bert-int8", "resnet50-qdq", "lightgbm", "perceptron"]
-GROUPS = {"core": _CORE, "main": _MAIN, "others": [name for name in MODELS if name not in _MAIN]}
+_OTHERS = [name for name in MODELS if name not in _MAIN and name not in UNTUNED]
+GROUPS = {"core": _CORE, "main": _MAIN, "untuned": [*UNTUNED], "others": _OTHERS}
 
 # The names that the zoo's models give to the axes that --batch and --length change.
 _BATCH_NAMES = ("batch", "batch_size")

@@ -43,6 +43,32 @@ _CLASSIFIERS = """
 """
 _SEGMENTERS = "deeplabv3_mobilenet_v3_large fcn_resnet50 lraspp_mobilenet_v3_large"
 
+# Architectures that no kernel was tuned on, to show what a new user's model can expect.
+UNTUNED: dict[str, Model] = {
+    "cspresnet50": Model("vision.random_timm_classifier", ("torchscript", "cspresnet50")),
+    "ghostnet": Model("vision.random_timm_classifier", ("torchscript", "ghostnet_100")),
+    "hrnet": Model("vision.random_timm_classifier", ("torchscript", "hrnet_w18_small")),
+    "mobilevit-dynamo": Model("vision.random_timm_classifier", ("dynamo", "mobilevit_xs")),
+    "mixer-dynamo": Model("vision.random_timm_classifier", ("dynamo", "mixer_s16_224")),
+    "pvt": Model("vision.random_timm_classifier", ("torchscript", "pvt_v2_b0")),
+    "repvgg-dynamo": Model("vision.random_timm_classifier", ("dynamo", "repvgg_a0")),
+    "segformer": Model("untrained.vision", ("torchscript", "SemanticSegmentation", "segformer")),
+    "ssdlite": Model("vision.ssdlite", ("torchscript",)),
+    "yolos-dynamo": Model("untrained.vision", ("dynamo", "ObjectDetection", "yolos")),
+    "albert": Model("untrained.text", ("torchscript", "albert")),
+    "deberta": Model("untrained.text", ("torchscript", "deberta-v2")),
+    "distilbert-dynamo": Model("untrained.text", ("dynamo", "distilbert")),
+    "modernbert": Model("untrained.text", ("torchscript", "modernbert")),
+    "mpnet": Model("untrained.text", ("torchscript", "mpnet")),
+    "qwen2-dynamo": Model("untrained.text", ("dynamo", "qwen2")),
+    "wav2vec2-dynamo": Model("untrained.speech", ("dynamo", "wav2vec2")),
+    "conformer": Model("untrained.speech", ("torchscript", "wav2vec2-conformer")),
+    "hifigan": Model("untrained.vocoder", ("torchscript",)),
+    "rnn": Model("small.recurrent", ("torchscript", "RNN")),
+    "extra-trees": Model("classical.forest", ("extra-trees",)),
+    "xgboost": Model("classical.forest", ("xgboost",)),
+}
+
 MODELS: dict[str, Model] = {
     "minilm": Model("text.minilm", ("model.onnx",)),
     "minilm-int8": Model("text.minilm", ("model_quantized.onnx",), approximates="minilm"),
@@ -83,4 +109,5 @@ MODELS: dict[str, Model] = {
     "keras": Model("keras_model.convolutional_recurrent"),
     **_torchvision("vision.random_classifier", _CLASSIFIERS),
     **_torchvision("vision.random_segmenter", _SEGMENTERS),
+    **UNTUNED,
 }

@@ -17,7 +17,7 @@ from skl2onnx.common.data_types import FloatTensorType, StringTensorType
 from skl2onnx.common.shape_calculator import calculate_linear_classifier_output_shapes
 from sklearn import datasets
 from sklearn.compose import ColumnTransformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -42,6 +42,7 @@ _PIPELINES: dict[str, Callable[[], tuple[Any, Any]]] = {
         SVC(probability=True, random_state=0),
     ),
 }
+_FORESTS = {"extra-trees": ExtraTreesClassifier, "xgboost": XGBClassifier}
 
 
 def lightgbm_500_trees(target: Path) -> Cases:
@@ -53,6 +54,19 @@ def lightgbm_500_trees(target: Path) -> Cases:
     inputs = [("features", onnxmltools_types.FloatTensorType([None, 28]))]
     onnx.save(onnxmltools.convert_lightgbm(model, initial_types=inputs), target)
     return {DEFAULT_CASE: {"features": rows[:2000]}, "one-row": {"features": rows[:1]}}
+
+
+def forest(target: Path, kind: str) -> Cases:
+    """Sorts 2,000 rows into five classes."""
+    rows, labels = datasets.make_classification(
+        6000, 40, n_informative=20, n_classes=5, random_state=0
+    )
+    rows = rows.astype(np.float32)
+    model = _FORESTS[kind](n_estimators=100, random_state=0).fit(rows[2000:], labels[2000:])
+    _register_boosters()
+    options = {id(model): {"zipmap": False}}
+    onnx.save(skl2onnx.to_onnx(model, rows[:1], target_opset=_OPSETS, options=options), target)
+    return {DEFAULT_CASE: {"X": rows[:2000]}, "one-row": {"X": rows[:1]}}
 
 
 def pipeline(target: Path, kind: str) -> Cases:

@@ -32,6 +32,26 @@ def random_classifier(target: Path, exporter: str, architecture: str) -> Cases:
     return _classifier(target, exporter, _random_model(architecture, size, **options), size)
 
 
+def random_timm_classifier(target: Path, exporter: str, architecture: str) -> Cases:
+    torch.manual_seed(0)
+    model = timm.create_model(architecture)
+    size = model.default_cfg["input_size"][1]
+    _enliven(model, size)
+    return _classifier(target, exporter, model, size)
+
+
+def ssdlite(target: Path, exporter: str) -> Cases:
+    """The scores and offsets of every anchor, which is how such detectors are deployed."""
+    torch.manual_seed(0)
+    model = torchvision.models.get_model("ssdlite320_mobilenet_v3_large", weights_backbone=None)
+    _enliven(model.backbone, 320)
+
+    def scores_and_offsets(model: Any, image: torch.Tensor) -> torch.Tensor:
+        return torch.cat([*model.head([*model.backbone(image).values()]).values()], -1)
+
+    return _classifier(target, exporter, model, 320, call=scores_and_offsets)
+
+
 def random_segmenter(target: Path, exporter: str, architecture: str) -> Cases:
     cases = {
         DEFAULT_CASE: {"image": photographs(1)},
