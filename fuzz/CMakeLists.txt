@@ -25,8 +25,8 @@ target_link_libraries(fuzz_npy PRIVATE sard_command_parts)
 target_link_options(fuzz_npy PRIVATE LINKER:--wrap=fail,--wrap=read_file,--wrap=tensor_new)
 
 # Clang takes many minutes to unroll these with its checks in them.
-foreach(kernels sard_avx512_vnni sard_avx512 sard_avx2 sard_neon_i8mm sard_neon_dot sard_neon
-        sard_portable)
+foreach(kernels sard_avx512_bf16 sard_avx512_vnni sard_avx512 sard_avx2 sard_neon_i8mm sard_neon_dot
+        sard_neon sard_portable)
   if(SARD_FUZZ AND TARGET ${kernels})
     target_compile_options(${kernels} PRIVATE -O0)
   endif()

@@ -53,6 +53,7 @@ set(dot_sources cpu/simd/table.c cpu/simd/quantized_gemm.c cpu/simd/quantized_bl
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c -mprfchw)
   add_variant(avx512_vnni avx512 "${dot_sources}" ${avx512} -mavx512vnni)
+  add_variant(avx512_bf16 avx512 cpu/simd/gemm.c ${avx512} -DMULTIPLIES_PAIRS)
   add_instruction_set(avx512 ${avx512})
   add_instruction_set(avx2 -mavx2 -mfma -mf16c -mprfchw)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

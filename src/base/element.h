@@ -29,6 +29,9 @@ typedef uint64_t TypeSet;
 #define TYPES_ALL (TYPE_BIT(ELEMENT_TYPE_COUNT) - 2)
 
 static inline bool type_in(ElementType type, TypeSet set) { return (set >> type) & 1; }
+static inline bool type_is_half(ElementType type) {
+    return type == SARD_FLOAT16 || type == SARD_BFLOAT16;
+}
 
 typedef struct {
     const char *name; // ONNX's.

@@ -66,6 +66,8 @@ Status cpu_backend_create(Arena *arena, const CpuOptions *options, Backend **bac
     *backend = &cpu->backend;
     TRY(kernels_select(options->instruction_set, &cpu->kernels, error));
     cpu->backend.hardware = cpu->kernels->name;
+    cpu->allows_bfloat16 = options->allows_bfloat16;
+    if (cpu->allows_bfloat16) cpu->pair_kernels = kernels_for_pairs(cpu->kernels);
     return SARD_OK;
 }
 

@@ -9,14 +9,17 @@
 typedef struct {
     Backend backend; // First, so that its address is the whole's.
     const Kernels *kernels;
-    int64_t level2_floats; // What one core's second-level cache holds.
+    bool allows_bfloat16;
+    const GemmKernels *pair_kernels; // If it does, and the processor multiplies pairs of them.
+    int64_t level2_floats;           // What one core's second-level cache holds.
 
     // For packing weights.
     Arena *arena;
     Datum *slab;
     size_t slab_used;
     Map packed;
-    uint64_t packed_inputs; // Of the node that is being prepared: a bit for each.
+    ElementType packed_type; // Of the product whose weights are being packed.
+    uint64_t packed_inputs;  // Of the node that is being prepared: a bit for each.
 } Cpu;
 
 static inline const Cpu *cpu_of(const BindCall *call) { return (const Cpu *)call->backend; }
@@ -36,6 +39,9 @@ bool cpu_accepts_floats(const Node *node);
 
 // The kernels for the best instruction set of this machine, up to a limit that may be NULL.
 Status kernels_select(const char *limit, const Kernels **kernels, Error *error);
+
+// The product of pairs of bfloat16 that goes with those kernels, or NULL.
+const GemmKernels *kernels_for_pairs(const Kernels *kernels);
 
 // ---- Threads ----
 

@@ -242,7 +242,7 @@ static Operand bind_terms(const BindCall *call, const Order *order, int64_t grou
         gemm_batch_starts(binder, groups, gemm.depth * round_up(columns, packed ? PANEL : 1));
     input = arrange_rows(binder, &input, order, 1, &gemm.left_stride);
     if (!packed) weights = binder_arrange(binder, &weights, order->axes);
-    gemm_bind(call, &gemm, &input, &weights, NULL, &terms);
+    binder_link(binder, (void *)&gemm_bind(call, &gemm, &input, &weights)->output, &terms);
     return terms;
 }
 

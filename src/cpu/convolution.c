@@ -2,6 +2,7 @@
 // segments are the input pixels under the window, which are read where they lie.
 #include "cpu/convolution.h"
 
+#include "cpu/halves.h"
 #include "cpu/packing.h"
 
 #include <inttypes.h>
@@ -37,6 +38,29 @@ static void fill_panels(const Cpu *cpu, const Node *node, const Value *weights, 
     }
 }
 
+// Packs one group as floats, and then narrows each panel.
+static void fill_half_panels(const Cpu *cpu, const Node *node, const Value *weights, void *target) {
+    const Tensor *tensor = &weights->constant->tensor;
+    int64_t depth = count_from(tensor, 1), columns = round_up(tensor->dims[0], PANEL);
+    Arena *arena = arena_child(cpu->arena);
+    float *floats = ARENA_ARRAY(arena, float, (size_t)(depth * columns));
+    fill_panels(cpu, node, weights, floats);
+    for (int64_t column = 0; column < columns; column += PANEL)
+        cpu->kernels->halves->narrow(cpu->packed_type, floats + column * depth, depth,
+                                     (float *)target + column * depth / 2);
+    arena_free(arena);
+}
+
+// Each weight is used many times, so 16 bits pay only where the processor multiplies them.
+static ElementType type_for(const Cpu *cpu, const Value *value, const Tensor *weights,
+                            int64_t groups) {
+    if (groups > 1 || weights->dims[1] % 2 != 0 || weights->dims[1] < 2 * FEW_CHANNELS)
+        return SARD_FLOAT32;
+    return value->packing      ? halves_type_of(value)
+           : cpu->pair_kernels ? SARD_BFLOAT16
+                               : SARD_FLOAT32;
+}
+
 static Status pack_filters(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     const Value *value = node->inputs[CONV_WEIGHTS];
     int64_t groups = ((const Conv *)node->attributes)->group;
@@ -46,12 +70,14 @@ static Status pack_filters(Cpu *cpu, Graph *graph, Node *node, Error *error) {
         weights.rank < 3 || weights.dims[0] % groups != 0)
         return SARD_OK;
     Label name = {""};
-    label_append(&name, PACKING_FILTERS "%" PRId64 " groups", groups);
+    ElementType type = cpu->packed_type = type_for(cpu, value, &weights, groups);
+    label_append(&name, "%s" PACKING_FILTERS "%" PRId64 " groups", packing_prefix(type), groups);
     int64_t joined = groups_joined(groups, weights.dims[0]);
     if (joined > 1) label_append(&name, PACKING_JOINED "%" PRId64, joined);
     // Joining makes a group deeper but not wider than one panel, so the size stays the same.
-    size_t size = panels_size(count_from(&weights, 1), weights.dims[0] / groups);
-    Packing packing = {name.text, memory_size(size, (size_t)groups), fill_panels};
+    size_t size = panels_size(panel_rows(type, count_from(&weights, 1)), weights.dims[0] / groups);
+    Packing packing = {name.text, memory_size(size, (size_t)groups),
+                       type == SARD_FLOAT32 ? fill_panels : fill_half_panels};
     return cpu_pack(cpu, graph, node, CONV_WEIGHTS, &packing, error);
 }
 
@@ -192,6 +218,7 @@ ConvProduct conv_product(const BindCall *call, const Operand *input) {
                  .segments = count_from(&weights.tensor, 2),
                  .depth = joined * weights.tensor.dims[1],
                  .packed = packed,
+                 .right_type = halves_type_of(call->node->inputs[CONV_WEIGHTS]),
                  .right_row_stride = 1,
                  .right_column_stride = depth,
                  .output_stride = filters,
@@ -201,6 +228,7 @@ ConvProduct conv_product(const BindCall *call, const Operand *input) {
     gemm.right_batches =
         gemm_batch_starts(binder, groups, depth * round_up(gemm.columns, packed ? PANEL : 1));
     if (!gemm.packed) weights = binder_arrange(binder, &weights, order.axes);
+    halves_pair_up(call, &gemm, &image.input, &order);
     if (!input->deferred) bind_left(binder, &image, &order, &gemm);
     return (ConvProduct){gemm, image, weights};
 }
@@ -216,12 +244,7 @@ static Status bind(const BindCall *call, Error *error) {
     Order order = order_channels_last(input.tensor.rank);
     Ending ending = ending_begin(call, &product.image.result, &order, &conv->activation);
 
-    Gemm *step =
-        BINDER_STEP(binder, product.gemm.find_rows ? "gemm over windows" : "gemm", gemm_run, Gemm);
-    *step = product.gemm;
-    binder_link(binder, (void *)&step->left, &product.image.input);
-    binder_link(binder, (void *)&step->right, &product.weights);
-    gemm_plan(step, cpu_of(call), binder);
+    Gemm *step = gemm_bind(call, &product.gemm, &product.image.input, &product.weights);
     ending_finish(call, &ending, &conv->activation, &step->epilogue, &step->output);
     return SARD_OK;
 }

@@ -6,6 +6,7 @@
 typedef struct {
     int threads;
     const char *instruction_set; // The most that may be used. NULL leaves it to SARD_ISA.
+    bool allows_bfloat16;        // The factors of products may be rounded to it.
 } CpuOptions;
 
 // The back end lives in the arena.

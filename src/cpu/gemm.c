@@ -1,5 +1,7 @@
 #include "cpu/gemm.h"
 
+#include "cpu/packing.h"
+
 enum {
     BLOCK_COLUMNS = 4 * PANEL, // Blocks are whole tiles of every instruction set.
     BLOCK_ROWS = 6,
@@ -13,13 +15,17 @@ static int64_t even_part(int64_t size, int64_t most) {
     return size <= most ? size : divide_up(size, divide_up(size, most));
 }
 
-// A piece is some whole segments, or a part of one.
+// A piece is some whole segments, or a part of one that starts at a pair of 16-bit rows.
+static int64_t piece_depth(int64_t depth) {
+    return depth <= DEPTH_PIECE ? depth : round_up(even_part(depth, DEPTH_PIECE), 2);
+}
+
 static int64_t piece_segments(int64_t segments, int64_t depth) {
     return even_part(segments, maximum(DEPTH_PIECE / maximum(depth, 1), 1));
 }
 
 static int64_t piece_size(int64_t segments, int64_t depth) {
-    return piece_segments(segments, depth) * even_part(depth, DEPTH_PIECE);
+    return piece_segments(segments, depth) * piece_depth(depth);
 }
 
 // The piece of a block's depth that starts at *done, which moves on past it.
@@ -28,7 +34,7 @@ static GemmBlock next_piece(const GemmBlock *whole, int64_t *done) {
     int64_t segment = *done ? *done / whole->depth : 0, offset = *done - segment * whole->depth;
     piece.segments =
         minimum(whole->segments - segment, piece_segments(whole->segments, whole->depth));
-    piece.depth = minimum(whole->depth - offset, even_part(whole->depth, DEPTH_PIECE));
+    piece.depth = minimum(whole->depth - offset, piece_depth(whole->depth));
     if (piece.row_table) piece.row_table += segment * whole->rows;
     else piece.left += offset;
     piece.row_offset += offset;
@@ -50,6 +56,11 @@ void gemm_multiply(const GemmKernels *kernels, const GemmBlock *block) {
     }
 }
 
+// Otherwise each piece of the right-hand side is packed or widened just before it is used.
+static bool has_float_panels(const Gemm *gemm) {
+    return gemm->packed && !type_is_half(gemm->right_type);
+}
+
 static int64_t block_row_count(const Gemm *gemm) {
     return divide_up(divide_up(gemm->rows, BLOCK_ROWS), gemm->row_blocks) * BLOCK_ROWS;
 }
@@ -67,7 +78,7 @@ static void choose_blocks(Gemm *gemm, int64_t room, int64_t wanted_tasks) {
         maximum(room / (maximum(piece_size(gemm->segments, gemm->depth), 1) * BLOCK_COLUMNS), 1);
     gemm->column_blocks = divide_up(strips, fitting);
     // With several blocks of columns the left-hand rows are read again, so they should stay cached.
-    int64_t most_rows = maximum(2 * room / depth, gemm->packed ? 128 : 256);
+    int64_t most_rows = maximum(2 * room / depth, has_float_panels(gemm) ? 128 : 256);
     if (gemm->find_rows) most_rows = minimum(most_rows, MOST_ROW_POINTERS / gemm->segments);
     gemm->row_blocks = divide_up(tiles, divide_up(maximum(most_rows, 1), BLOCK_ROWS));
 
@@ -91,22 +102,27 @@ static size_t table_size(const Gemm *gemm) {
     return (size_t)round_up((int64_t)memory_size((size_t)count, sizeof(float *)), CACHE_LINE);
 }
 
-void gemm_plan(Gemm *gemm, const Cpu *cpu, Binder *binder) {
-    double work = (double)gemm->batches * (double)gemm->rows * (double)gemm->columns *
-                  (double)(gemm->segments * gemm->depth);
+static double multiplications(const Gemm *gemm) {
+    return (double)gemm->batches * (double)gemm->rows * (double)gemm->columns *
+           (double)(gemm->segments * gemm->depth);
+}
+
+static void gemm_plan(Gemm *gemm, const Cpu *cpu, Binder *binder) {
+    double work = multiplications(gemm);
     // With few rows, reading the right-hand side is the cost.
     double cost = work * (double)maximum(gemm->rows, 4) / (double)gemm->rows;
     int64_t most_tasks = cost < 1e15 ? maximum((int64_t)(cost / LEAST_TASK), 1) : INT32_MAX;
-    gemm->kernels = cpu->kernels->gemm;
-    gemm->row_kernels = cpu->kernels->rows;
+    if (!gemm->kernels) gemm->kernels = cpu->kernels->gemm;
+    gemm->others = cpu->kernels;
     gemm->threads = (int)minimum(cpu->backend.threads, most_tasks);
     int64_t tasks =
         gemm->threads > 1 ? minimum((int64_t)gemm->threads * TASKS_PER_THREAD, most_tasks) : 1;
     // The right-hand side of a block takes a quarter of the cache, and the next block's another.
     choose_blocks(gemm, cpu->level2_floats / 4, divide_up(tasks, gemm->batches));
 
-    size_t panels =
-        gemm->packed ? 0 : (size_t)(piece_size(gemm->segments, gemm->depth) * gemm->block_columns);
+    size_t panels = has_float_panels(gemm)
+                        ? 0
+                        : (size_t)(piece_size(gemm->segments, gemm->depth) * gemm->block_columns);
     binder_need_scratch(binder, table_size(gemm) + panels * sizeof(float));
     binder_count_operations(binder, 2 * work);
 }
@@ -137,9 +153,13 @@ static int64_t batch_start(const Tensor *batches, int64_t batch) {
     return batches ? tensor_offset(batches, batch) : 0;
 }
 
+static int64_t panel_stride(const Gemm *gemm) {
+    return panel_rows(gemm->right_type, gemm->segments * gemm->depth) * PANEL;
+}
+
 static const float *panels_of(const Gemm *gemm, const Part *part) {
     return gemm->right + batch_start(gemm->right_batches, part->batch) +
-           part->column * gemm->segments * gemm->depth;
+           part->column / PANEL * panel_stride(gemm);
 }
 
 // The panels of the task that this thread will most likely run next, unless they are these.
@@ -159,39 +179,63 @@ static Epilogue epilogue_of(const Gemm *gemm, const Part *part) {
     return epilogue;
 }
 
+// For a block whose output holds its bare sums.
+static void apply_epilogue(const Gemm *gemm, GemmBlock block) {
+    block.depth = 0;
+    block.resume = true;
+    block.upcoming = NULL;
+    gemm->kernels->multiply(&block);
+}
+
 // A single row uses each weight once, so it reads them where they lie if it can.
-static bool multiply_one_row(const Gemm *gemm, const float *right, GemmBlock *block) {
+static bool multiply_one_row(const Gemm *gemm, const float *right, const GemmBlock *block) {
+    const RowKernels *rows = gemm->others->rows;
     if (gemm->rows > 1 || gemm->find_rows) return false;
     if (gemm->right_row_stride == 1)
-        gemm->row_kernels->dot_rows(block->left, right, block->columns, gemm->right_column_stride,
-                                    block->depth, block->output);
+        rows->dot_rows(block->left, right, block->columns, gemm->right_column_stride, block->depth,
+                       block->output);
     else if (gemm->right_column_stride == 1)
-        gemm->row_kernels->mix_rows(block->left, right, block->depth, gemm->right_row_stride,
-                                    block->columns, block->output);
+        rows->mix_rows(block->left, right, block->depth, gemm->right_row_stride, block->columns,
+                       block->output);
     else return false;
-    // Nothing is left but the epilogue.
-    block->depth = 0;
-    block->resume = true;
-    gemm->kernels->multiply(block);
+    apply_epilogue(gemm, *block);
     return true;
 }
 
-// Packs each piece of the right-hand side just before it is used.
-static void multiply_unpacked(const Gemm *gemm, const Part *part, GemmBlock *block, float *panels) {
-    const float *right = gemm->right + batch_start(gemm->right_batches, part->batch) +
-                         part->column * gemm->right_column_stride;
-    block->panels = panels;
-    if (multiply_one_row(gemm, right, block)) return;
+static void multiply_rows_by_halves(const Gemm *gemm, const GemmBlock *block) {
+    GemmBlock row = *block;
+    for (int64_t r = 0; r < block->rows;
+         r++, row.left += row.left_stride, row.output += row.output_stride)
+        gemm->others->halves->multiply_row(gemm->right_type, &row);
+    apply_epilogue(gemm, *block);
+}
+
+// Makes a piece's panels from the rows of the right-hand side that start at `first`.
+static void fill_piece(const Gemm *gemm, const float *right, int64_t first, const GemmBlock *piece,
+                       float *panels) {
+    int64_t depth = piece->segments * piece->depth;
+    if (!gemm->packed) {
+        Matrix matrix = {(const char *)(right + first * gemm->right_row_stride), depth,
+                         piece->columns, gemm->right_row_stride, gemm->right_column_stride};
+        gemm->kernels->pack(&matrix, panels, depth * PANEL);
+        return;
+    }
+    for (int64_t i = 0; i * PANEL < piece->columns; i++)
+        gemm->others->halves->widen(gemm->right_type,
+                                    right + i * panel_stride(gemm) + first / 2 * PANEL, depth,
+                                    panels + i * depth * PANEL);
+}
+
+static void multiply_in_scratch(const Gemm *gemm, const float *right, const GemmBlock *block,
+                                float *panels) {
     int64_t done = 0;
     do {
-        const char *start = (const char *)(right + done * gemm->right_row_stride);
+        int64_t first = done;
         GemmBlock piece = next_piece(block, &done);
-        Matrix matrix = {start, piece.segments * piece.depth, part->columns, gemm->right_row_stride,
-                         gemm->right_column_stride};
         piece.panels = panels;
-        piece.panel_stride = matrix.rows * PANEL;
+        piece.panel_stride = (done - first) * PANEL;
         piece.upcoming = NULL;
-        gemm->kernels->pack(&matrix, panels, piece.panel_stride);
+        fill_piece(gemm, right, first, &piece, panels);
         gemm->kernels->multiply(&piece);
     } while (done < gemm->segments * gemm->depth);
 }
@@ -210,6 +254,7 @@ static void run_task(const void *argument, int64_t index, int thread) {
     const float *left = gemm->left + batch_start(gemm->left_batches, part.batch);
     if (gemm->find_rows) gemm->find_rows(gemm->geometry, left, part.row, part.rows, table);
 
+    float *spare = (float *)(scratch + table_size(gemm));
     Epilogue epilogue = epilogue_of(gemm, &part);
     GemmBlock block = {.rows = part.rows,
                        .columns = part.columns,
@@ -219,21 +264,27 @@ static void run_task(const void *argument, int64_t index, int thread) {
                        .left_stride = gemm->left_stride,
                        .row_table = gemm->find_rows ? table : NULL,
                        .padding = gemm->padding,
-                       .panel_stride = gemm->segments * gemm->depth * PANEL,
+                       .panels = gemm->packed ? panels_of(gemm, &part) : spare,
+                       .panel_stride = panel_stride(gemm),
                        .output = gemm->output + part.batch * gemm->output_batch_stride +
                                  part.row * gemm->output_stride + part.column,
                        .output_stride = gemm->output_stride,
                        .epilogue = &epilogue};
-    if (!gemm->packed) {
-        multiply_unpacked(gemm, &part, &block, (float *)(scratch + table_size(gemm)));
-        return;
+    if (has_float_panels(gemm)) {
+        block.upcoming = panels_after(gemm, &part, index);
+        gemm_multiply(gemm->kernels, &block);
+    } else if (gemm_reads_halves(gemm)) {
+        multiply_rows_by_halves(gemm, &block);
+    } else if (gemm->packed) {
+        multiply_in_scratch(gemm, block.panels, &block, spare);
+    } else {
+        const float *right = gemm->right + batch_start(gemm->right_batches, part.batch) +
+                             part.column * gemm->right_column_stride;
+        if (!multiply_one_row(gemm, right, &block)) multiply_in_scratch(gemm, right, &block, spare);
     }
-    block.panels = panels_of(gemm, &part);
-    block.upcoming = panels_after(gemm, &part, index);
-    gemm_multiply(gemm->kernels, &block);
 }
 
-Status gemm_run(const void *gemm, const StepContext *context, Error *error) {
+static Status gemm_run(const void *gemm, const StepContext *context, Error *error) {
     (void)error;
     Job job = {gemm, context};
     pool_run(job.gemm->threads, task_count(gemm), run_task, &job);
@@ -247,14 +298,20 @@ const Tensor *gemm_batch_starts(Binder *binder, int64_t batches, int64_t stride)
     return arena_copy(binder_arena(binder), &starts, 1, sizeof starts);
 }
 
-void gemm_bind(const BindCall *call, const Gemm *gemm, const Operand *left, const Operand *right,
-               const Operand *bias, const Operand *output) {
+static const char *name_of(const Gemm *gemm) {
+    if (gemm->kernels) return "gemm of bfloat16";
+    if (type_is_half(gemm->right_type)) return "gemm, 16-bit weights";
+    return gemm->find_rows ? "gemm over windows" : gemm->packed ? "gemm" : "gemm, unpacked";
+}
+
+Gemm *gemm_bind(const BindCall *call, const Gemm *gemm, const Operand *left, const Operand *right) {
     Binder *binder = call->binder;
-    Gemm *step = BINDER_STEP(binder, gemm->packed ? "gemm" : "gemm, unpacked", gemm_run, Gemm);
+    Gemm *step = BINDER_STEP(binder, name_of(gemm), gemm_run, Gemm);
     *step = *gemm;
     binder_link(binder, (void *)&step->left, left);
     binder_link(binder, (void *)&step->right, right);
-    if (bias) binder_link(binder, (void *)&step->epilogue.bias, bias);
-    binder_link(binder, (void *)&step->output, output);
     gemm_plan(step, cpu_of(call), binder);
+    // A pair counts twice.
+    if (gemm->kernels) binder_count_operations(binder, 2 * multiplications(gemm));
+    return step;
 }

@@ -23,6 +23,7 @@ struct Gemm {
 
     const float *right;
     bool packed; // In panels; or else a matrix with these strides, which is packed on the way.
+    ElementType right_type; // Of the panels, if they are 16-bit ones. There is then one batch.
     int64_t right_row_stride, right_column_stride;
 
     float *output;
@@ -33,28 +34,28 @@ struct Gemm {
     const Tensor *left_batches, *right_batches;
     int64_t output_batch_stride, bias_batch_stride, residual_batch_stride;
 
-    // Set by gemm_plan.
+    // Set by gemm_bind, the first only if it is NULL.
     const GemmKernels *kernels;
-    const RowKernels *row_kernels;
+    const Kernels *others;
     int threads;
     int64_t row_blocks, column_blocks, block_columns;
     bool columns_outermost;
 };
 
-// Chooses the blocks for a product that is otherwise filled in, and tells the newest step's needs.
-void gemm_plan(Gemm *gemm, const Cpu *cpu, Binder *binder);
-
-// The step function.
-Status gemm_run(const void *gemm, const StepContext *context, Error *error);
+// Whether so few rows are better served by reading 16-bit panels as they are, once for each.
+static inline bool gemm_reads_halves(const Gemm *gemm) {
+    return type_is_half(gemm->right_type) && gemm->rows <= 3 && !gemm->find_rows &&
+           gemm->segments == 1;
+}
 
 // For left_batches or right_batches: batches that start this far apart.
 const Tensor *gemm_batch_starts(Binder *binder, int64_t batches, int64_t stride);
 
-// Adds the step for a product that lacks only its pointers and its blocks. `bias` may be NULL.
-void gemm_bind(const BindCall *call, const Gemm *gemm, const Operand *left, const Operand *right,
-               const Operand *bias, const Operand *output);
+// Adds the step for a product that lacks only its pointers and its blocks, and returns it for its
+// output and its epilogue to be linked.
+Gemm *gemm_bind(const BindCall *call, const Gemm *gemm, const Operand *left, const Operand *right);
 
-// One block of any depth on this thread, in the same pieces as gemm_run.
+// One block of any depth on this thread, in the same pieces as a step's.
 void gemm_multiply(const GemmKernels *kernels, const GemmBlock *block);
 
 // ---- Fused inputs ----

@@ -63,6 +63,21 @@ typedef struct {
     void (*copy)(const Matrix *source, void *target, int64_t target_stride);
 } GemmKernels;
 
+// ---- Weights of 16 bits (simd/halves.c) ----
+
+// Such a panel holds a pair of rows in the room of one, with zeros after an odd depth. Two rows of
+// float16 follow each other. Of bfloat16, each column has both in one word, the first in its low
+// half.
+typedef struct {
+    // From and to one panel of floats. Only bfloat16 is rounded: a float16 must fit.
+    void (*narrow)(ElementType type, const float *panel, int64_t depth, float *pairs);
+    void (*widen)(ElementType type, const float *pairs, int64_t depth, float *panel);
+    bool (*all_fit)(ElementType type, const void *floats, int64_t count);
+    void (*round_row)(const float *floats, int64_t count, uint16_t *bfloat16s);
+    // The bare sums of a block's first row, which has one segment of any depth.
+    void (*multiply_row)(ElementType type, const GemmBlock *block);
+} HalfKernels;
+
 // ---- Element-wise functions (simd/map.c) ----
 
 // A bool is a float that is zero or one. The output may be an operand.
@@ -228,6 +243,7 @@ typedef struct {
 typedef struct {
     const char *name;
     const GemmKernels *gemm;
+    const HalfKernels *halves;
     const MapKernels *map;
     const IntegerKernels *integers;
     const RowKernels *rows;

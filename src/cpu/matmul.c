@@ -1,7 +1,7 @@
 // MatMul. A constant matrix on the right is packed once; any other is packed as it is used.
 #include "ops/matmul.h"
 
-#include "cpu/gemm.h"
+#include "cpu/halves.h"
 #include "cpu/packing.h"
 #include "ops/movement.h"
 
@@ -16,35 +16,57 @@ static bool is_joined_weight(const Value *weight, const MatMul *matmul) {
     return axis_wrap(((const Concat *)concat->attributes)->axis, 2) == !matmul->transpose_b;
 }
 
+// The optimiser leaves 16-bit weights as they are, behind a Cast.
+static bool is_widened_weight(const Value *weight) {
+    const Node *cast = weight->producer;
+    return node_is(cast, "Cast") && cast->inputs[0]->constant &&
+           type_is_half(cast->inputs[0]->shape.type);
+}
+
 static Matrix weight_matrix(const Tensor *weight, bool transposed) {
     int64_t rows = weight->dims[0], columns = weight->dims[1];
     return transposed ? (Matrix){weight->data, columns, rows, 1, columns}
                       : (Matrix){weight->data, rows, columns, columns, 1};
 }
 
-static void fill_panels(const Cpu *cpu, const Node *node, const Value *weight, void *panels) {
+static void fill_panels(const Cpu *cpu, const Node *node, const Value *weight, void *target) {
     const MatMul *matmul = node->attributes;
-    const Node *concat = weight->producer;
+    const Node *producer = weight->producer;
+    float *panels = target;
     int64_t column = 0;
-    for (int i = 0; i < (concat ? concat->input_count : 1); i++) {
-        const Datum *part = concat ? concat->inputs[i]->constant : weight->constant;
+    for (int i = 0; i < (producer ? producer->input_count : 1); i++) {
+        const Datum *part = producer ? producer->inputs[i]->constant : weight->constant;
         Matrix matrix = weight_matrix(&part->tensor, matmul->transpose_b);
-        pack_matrix(cpu, &matrix, part, panels, matrix.rows * PANEL, column);
+        int64_t rows = panel_rows(cpu->packed_type, matrix.rows);
+        if (cpu->packed_type == SARD_FLOAT32)
+            pack_matrix(cpu, &matrix, part, panels, rows * PANEL, column);
+        else halves_pack(cpu, part, &matrix, cpu->packed_type, panels + column * rows);
         column += matrix.columns;
     }
+}
+
+// Parts of 16 bits cannot share a panel.
+static bool has_ragged_parts(const Value *weight, const MatMul *matmul) {
+    for (int i = 0; weight->producer && i < weight->producer->input_count - 1; i++)
+        if (weight->producer->inputs[i]->shape.dims[!matmul->transpose_b].number % PANEL)
+            return true;
+    return false;
 }
 
 static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     const MatMul *matmul = node->attributes;
     const Value *weight = node->inputs[MATMUL_B];
-    if (weight->shape.rank != 2 || !(value_is_constant(weight) || is_joined_weight(weight, matmul)))
+    if (weight->shape.rank != 2 || !(value_is_constant(weight) ||
+                                     is_joined_weight(weight, matmul) || is_widened_weight(weight)))
         return SARD_OK;
+    cpu->packed_type = has_ragged_parts(weight, matmul) ? SARD_FLOAT32 : halves_choose(cpu, weight);
+    Label name = {""};
+    label_append(&name, "%s%s", packing_prefix(cpu->packed_type),
+                 matmul->transpose_b ? PACKING_TRANSPOSE : PACKING_PANELS);
     const Dim *dims = weight->shape.dims;
-    Packing packing = {
-        matmul->transpose_b ? PACKING_TRANSPOSE : PACKING_PANELS,
-        panels_size(dims[matmul->transpose_b].number, dims[!matmul->transpose_b].number),
-        fill_panels};
-    return cpu_pack(cpu, graph, node, MATMUL_B, &packing, error);
+    size_t size = panels_size(panel_rows(cpu->packed_type, dims[matmul->transpose_b].number),
+                              dims[!matmul->transpose_b].number);
+    return cpu_pack(cpu, graph, node, MATMUL_B, &(Packing){name.text, size, fill_panels}, error);
 }
 
 // ---- Binding ----
@@ -127,44 +149,39 @@ static Status bind(const BindCall *call, Error *error) {
     if (right_rank == 1 || (left.tensor.rank == 1 && right_rank > 2))
         return binder_use_reference(call, error);
     Operand right = right_matrices(call);
-    bool packed = call->node->inputs[MATMUL_B]->packing != NULL;
 
     // One matrix on the right takes all the left's rows at once, in whatever order they lie.
     bool batched = right_rank > 2;
     int last = left.tensor.rank - 1;
     Tensor product = matmul_product(matmul, &left.tensor, &call->inputs[MATMUL_B].tensor);
     Order order = order_with_last(batched ? &product : &left.tensor, 1u << (product.rank - 1));
-    int64_t left_stride;
-    if (batched) {
-        left = arrange_dense_axis(binder, &left, last);
-        left_stride = left.tensor.strides[last - 1];
-    } else {
-        left = arrange_rows(binder, &left, &order, 1, &left_stride);
-    }
-    Ending ending = ending_begin(call, &product, &order, &matmul->activation);
-
     int64_t columns = right.tensor.dims[right_rank - 1];
     int64_t rows = batched ? left.tensor.dims[last - 1] : product.count / columns;
-    Gemm *gemm = BINDER_STEP(binder, packed ? "gemm" : "gemm, unpacked", gemm_run, Gemm);
-    *gemm = (Gemm){.batches = product.count / (rows * columns),
-                   .rows = rows,
-                   .columns = columns,
-                   .segments = 1,
-                   .depth = left.tensor.dims[last],
-                   .left_stride = left_stride,
-                   .packed = packed,
-                   .right_row_stride = right.tensor.strides[right_rank - 2],
-                   .right_column_stride = right.tensor.strides[right_rank - 1],
-                   .output_stride = columns,
-                   .epilogue = {.alpha = matmul->alpha},
-                   .left_batches = batched ? batches_of(binder, &left.tensor, &product) : NULL,
-                   .right_batches = batched ? batches_of(binder, &right.tensor, &product) : NULL,
-                   .output_batch_stride = rows * columns,
-                   .residual_batch_stride = rows * ending.residual_stride};
-    binder_link(binder, (void *)&gemm->left, &left);
-    binder_link(binder, (void *)&gemm->right, &right);
-    gemm_plan(gemm, cpu_of(call), binder);
-    ending_finish(call, &ending, &matmul->activation, &gemm->epilogue, &gemm->output);
+    Gemm gemm = {.batches = product.count / (rows * columns),
+                 .rows = rows,
+                 .columns = columns,
+                 .segments = 1,
+                 .depth = left.tensor.dims[last],
+                 .packed = call->node->inputs[MATMUL_B]->packing != NULL,
+                 .right_type = halves_type_of(call->node->inputs[MATMUL_B]),
+                 .right_row_stride = right.tensor.strides[right_rank - 2],
+                 .right_column_stride = right.tensor.strides[right_rank - 1],
+                 .output_stride = columns,
+                 .epilogue = {.alpha = matmul->alpha},
+                 .output_batch_stride = rows * columns};
+    if (batched) {
+        left = arrange_dense_axis(binder, &left, last);
+        gemm.left_stride = left.tensor.strides[last - 1];
+        gemm.left_batches = batches_of(binder, &left.tensor, &product);
+        gemm.right_batches = batches_of(binder, &right.tensor, &product);
+    } else {
+        halves_pair_up(call, &gemm, &left, &order);
+        left = arrange_rows(binder, &left, &order, 1, &gemm.left_stride);
+    }
+    Ending ending = ending_begin(call, &product, &order, &matmul->activation);
+    gemm.residual_batch_stride = rows * ending.residual_stride;
+    Gemm *step = gemm_bind(call, &gemm, &left, &right);
+    ending_finish(call, &ending, &matmul->activation, &step->epilogue, &step->output);
     return SARD_OK;
 }
 

@@ -102,35 +102,79 @@ Status cpu_pack(Cpu *cpu, Graph *graph, Node *node, int input, const Packing *pa
     return SARD_OK;
 }
 
+const char *packing_prefix(ElementType type) {
+    return type == SARD_FLOAT16 ? PACKING_FLOAT16 : type == SARD_BFLOAT16 ? PACKING_BFLOAT16 : "";
+}
+
+const char *packing_without_type(const char *name, ElementType *type) {
+    *type = text_starts_with(name, PACKING_FLOAT16)    ? SARD_FLOAT16
+            : text_starts_with(name, PACKING_BFLOAT16) ? SARD_BFLOAT16
+                                                       : SARD_FLOAT32;
+    return name + strlen(packing_prefix(*type));
+}
+
 // ---- Matrices ----
 
-// A piece is a stretch of the source's memory, so that its pages can be given back.
-enum { PIECE_FLOATS = 1 << 17, PIECES_PER_ROUND = 32 };
+// A part is a stretch of the source's memory, so that its pages can be given back.
+enum { PART_ELEMENTS = 1 << 17, PARTS_PER_ROUND = 32 };
 
 typedef struct {
-    const GemmKernels *kernels;
     Matrix matrix;
-    float *panels;
-    int64_t panel_stride;
+    size_t element_size;
+    PartPacker pack;
+    const void *job;
     bool by_rows;
-    int64_t piece_size, first_piece;
-} PackJob;
+    int64_t part_size, first_part;
+} Parts;
 
-static Matrix submatrix(const Matrix *matrix, bool rows, int64_t first, int64_t size) {
+static Matrix submatrix(const Matrix *matrix, size_t element_size, bool rows, int64_t first,
+                        int64_t size) {
     Matrix part = *matrix;
     int64_t *extent = rows ? &part.rows : &part.columns;
     *extent = minimum(*extent - first, size);
-    part.bytes += first * (rows ? part.row_stride : part.column_stride) * (int64_t)sizeof(float);
+    part.bytes += first * (rows ? part.row_stride : part.column_stride) * (int64_t)element_size;
     return part;
 }
 
-static void pack_piece(const void *argument, int64_t index, int thread) {
+static void pack_part(const void *argument, int64_t index, int thread) {
     (void)thread;
-    const PackJob *job = argument;
-    int64_t first = (job->first_piece + index) * job->piece_size;
-    Matrix part = submatrix(&job->matrix, job->by_rows, first, job->piece_size);
-    int64_t offset = job->by_rows ? first * PANEL : first / PANEL * job->panel_stride;
-    job->kernels->pack(&part, job->panels + offset, job->panel_stride);
+    const Parts *parts = argument;
+    int64_t first = (parts->first_part + index) * parts->part_size;
+    Matrix part =
+        submatrix(&parts->matrix, parts->element_size, parts->by_rows, first, parts->part_size);
+    parts->pack(parts->job, &part, parts->by_rows ? first : 0, parts->by_rows ? 0 : first);
+}
+
+void pack_in_parts(const Cpu *cpu, const Matrix *matrix, size_t element_size, const Datum *source,
+                   PartPacker pack, const void *job) {
+    Parts parts = {*matrix, element_size, pack, job,
+                   .by_rows = matrix->row_stride > matrix->column_stride};
+    int64_t extent = parts.by_rows ? matrix->rows : matrix->columns;
+    int64_t stride = maximum(parts.by_rows ? matrix->row_stride : matrix->column_stride, 1);
+    parts.part_size = round_up(divide_up(PART_ELEMENTS, stride), PANEL);
+    size_t part_bytes = (size_t)(parts.part_size * stride) * element_size;
+    for (int64_t total = divide_up(extent, parts.part_size); parts.first_part < total;) {
+        int64_t count = minimum(total - parts.first_part, PARTS_PER_ROUND);
+        pool_run(cpu->backend.threads, count, pack_part, &parts);
+        if (source && parts.first_part + count < total)
+            datum_discard(source, (size_t)parts.first_part * part_bytes,
+                          (size_t)count * part_bytes);
+        parts.first_part += count;
+    }
+    if (source) datum_discard(source, 0, tensor_bytes(&source->tensor));
+}
+
+typedef struct {
+    const GemmKernels *kernels;
+    float *panels;
+    int64_t panel_stride;
+} FloatPanels;
+
+static void pack_floats(const void *job, const Matrix *part, int64_t row, int64_t column) {
+    const FloatPanels *target = job;
+    target->kernels->pack(part,
+                          target->panels + column / PANEL * target->panel_stride + row * PANEL,
+                          target->panel_stride);
 }
 
 void pack_matrix(const Cpu *cpu, const Matrix *matrix, const Datum *source, float *panels,
@@ -138,27 +182,12 @@ void pack_matrix(const Cpu *cpu, const Matrix *matrix, const Datum *source, floa
     if (matrix->rows == 0 || matrix->columns == 0) return;
     // The columns that complete a panel which others have begun.
     int64_t lead = minimum(-first_column & (PANEL - 1), matrix->columns);
-    Matrix head = submatrix(matrix, false, 0, lead);
+    Matrix head = submatrix(matrix, sizeof(float), false, 0, lead);
+    Matrix rest = submatrix(matrix, sizeof(float), false, lead, INT64_MAX);
     if (lead)
         cpu->kernels->gemm->copy(
             &head, panels + first_column / PANEL * panel_stride + first_column % PANEL, PANEL);
-
-    PackJob job = {.kernels = cpu->kernels->gemm,
-                   .matrix = submatrix(matrix, false, lead, INT64_MAX),
-                   .panels = panels + divide_up(first_column, PANEL) * panel_stride,
-                   .panel_stride = panel_stride,
-                   .by_rows = matrix->row_stride > matrix->column_stride};
-    int64_t extent = job.by_rows ? job.matrix.rows : job.matrix.columns;
-    int64_t stride = maximum(job.by_rows ? matrix->row_stride : matrix->column_stride, 1);
-    job.piece_size = round_up(divide_up(PIECE_FLOATS, stride), PANEL);
-    for (int64_t pieces = divide_up(extent, job.piece_size); job.first_piece < pieces;) {
-        int64_t count = minimum(pieces - job.first_piece, PIECES_PER_ROUND);
-        pool_run(cpu->backend.threads, count, pack_piece, &job);
-        size_t piece_bytes = (size_t)(job.piece_size * stride) * sizeof(float);
-        if (source && job.first_piece + count < pieces)
-            datum_discard(source, (size_t)job.first_piece * piece_bytes,
-                          (size_t)count * piece_bytes);
-        job.first_piece += count;
-    }
-    if (source) datum_discard(source, 0, tensor_bytes(&source->tensor));
+    FloatPanels target = {cpu->kernels->gemm,
+                          panels + divide_up(first_column, PANEL) * panel_stride, panel_stride};
+    pack_in_parts(cpu, &rest, sizeof(float), source, pack_floats, &target);
 }

@@ -11,6 +11,8 @@
 #define PACKING_SPREAD "tap panels in "     // Likewise.
 #define PACKING_GATES "gate panels in "     // Likewise.
 #define PACKING_JOINED ", joined by "       // May follow that, with a number.
+#define PACKING_FLOAT16 "float16 " // Either may precede the panels of a matrix or of one group.
+#define PACKING_BFLOAT16 "bfloat16 "
 #define PACKING_TAPS "depthwise panels"
 
 typedef struct {
@@ -33,6 +35,22 @@ Status cpu_unpack_input(Graph *graph, Node *node, int input, Error *error);
 // `source`, its pages are given back on the way.
 void pack_matrix(const Cpu *cpu, const Matrix *matrix, const Datum *source, float *panels,
                  int64_t panel_stride, int64_t first_column);
+
+// Calls `pack` from all threads for parts of a matrix, which start at multiples of PANEL. If the
+// matrix lies in `source`, its pages are given back on the way.
+typedef void (*PartPacker)(const void *job, const Matrix *part, int64_t first_row,
+                           int64_t first_column);
+void pack_in_parts(const Cpu *cpu, const Matrix *matrix, size_t element_size, const Datum *source,
+                   PartPacker pack, const void *job);
+
+// What a layout's name starts with for a type, and the name without that.
+const char *packing_prefix(ElementType type);
+const char *packing_without_type(const char *name, ElementType *type);
+
+// The rows of floats that a panel of that type takes.
+static inline int64_t panel_rows(ElementType type, int64_t depth) {
+    return type_is_half(type) ? divide_up(depth, 2) : depth;
+}
 
 static inline size_t panels_size(int64_t depth, int64_t columns) {
     return memory_size(memory_size((size_t)depth, (size_t)round_up(columns, PANEL)), sizeof(float));

@@ -119,7 +119,9 @@ static Operand bind_projection(const BindCall *call, const Walk *walk, const Ope
         Operand target = operand_slice(&projected, 1, direction, 1);
         Operand own_bias =
             tensor_is_present(&bias->tensor) ? operand_slice(bias, 0, direction, 1) : *bias;
-        gemm_bind(call, &gemm, &input, &weights, &own_bias, &target);
+        Gemm *step = gemm_bind(call, &gemm, &input, &weights);
+        binder_link(call->binder, (void *)&step->epilogue.bias, &own_bias);
+        binder_link(call->binder, (void *)&step->output, &target);
         weights.offset += gates * gate_stride;
     }
     return projected;

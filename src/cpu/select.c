@@ -46,6 +46,16 @@ Status kernels_select(const char *limit, const Kernels **kernels, Error *error) 
     return error->code;
 }
 
+const GemmKernels *kernels_for_pairs(const Kernels *kernels) {
+#ifdef __x86_64__
+    extern const GemmKernels gemm_avx512_bf16;
+    if (kernels == &kernels_avx512_vnni && processor_features().avx512_bf16)
+        return &gemm_avx512_bf16;
+#endif
+    (void)kernels;
+    return NULL;
+}
+
 const char *cpu_instruction_set(int index) {
     Candidate next;
     for (int i = 0; (next = candidate(i)).kernels; i++)

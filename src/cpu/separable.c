@@ -1,6 +1,7 @@
 // Separable blocks: see convolution.h. In a large image a thread takes a band of output rows, and
 // keeps the rows under the depthwise window in a ring. In a small one it takes a slab of channels.
 #include "cpu/convolution.h"
+#include "cpu/halves.h"
 
 extern const CpuOperator cpu_convolution[], cpu_depthwise[];
 
@@ -21,6 +22,7 @@ typedef struct {
 
 static bool is_plain_product(const Node *node) {
     return node->kernel == &cpu_convolution[0].kernel && node->inputs[CONV_WEIGHTS]->packing &&
+           halves_type_of(node->inputs[CONV_WEIGHTS]) == SARD_FLOAT32 &&
            ((const Conv *)node->attributes)->group == 1;
 }
 

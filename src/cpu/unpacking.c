@@ -86,29 +86,46 @@ static void copy_out(const Panels *panels, int64_t joined, const float *source, 
     }
 }
 
+static void widen_panels(Value *value, ElementType type, int64_t depth, int64_t columns) {
+    extern const Kernels kernels_portable;
+    Datum *floats =
+        datum_tensor(NULL, SARD_UINT8, 1, (int64_t[]){(int64_t)panels_size(depth, columns)});
+    for (int64_t column = 0; column < columns; column += PANEL)
+        kernels_portable.halves->widen(
+            type, (const float *)value->packed->tensor.data + column * panel_rows(type, depth),
+            depth, (float *)floats->tensor.data + column * depth);
+    datum_release(value->packed);
+    value->packed = floats;
+}
+
 static Status unpack(Value *value, Error *error) {
     Tensor weight;
     Panels panels;
     shape_to_tensor(&value->shape, &weight);
-    if (!find_panels(value->packing, &weight, &panels) || !joined_in(value->packing, &panels))
+    ElementType type;
+    const char *name = packing_without_type(value->packing, &type);
+    if (!find_panels(name, &weight, &panels) || !joined_in(name, &panels) ||
+        (type != SARD_FLOAT32 && (panels.groups > 1 || winograd_size_of(name))))
         return error_set(error, SARD_UNSUPPORTED,
                          "the engine holds its weight as '%s', which only the tuned CPU kernels "
                          "read; use the original model here",
                          value->packing);
     size_t size = tensor_bytes(&value->packed->tensor);
-    size_t expected = memory_size(panels_size(panels.taps * panels.channels, panels.columns),
-                                  (size_t)panels.groups);
+    int64_t depth = panels.taps * panels.channels;
+    size_t expected =
+        memory_size(panels_size(panel_rows(type, depth), panels.columns), (size_t)panels.groups);
     if (size != expected)
         return error_set(error, SARD_INVALID_FILE,
                          "its weight is stored in %zu bytes, expected %zu", size, expected);
 
     value->constant = datum_like(NULL, &weight, NULL);
     value->shape.data = value->constant->tensor.data;
+    if (type != SARD_FLOAT32) widen_panels(value, type, depth, panels.columns);
     const float *packed = value->packed->tensor.data;
-    int tile = winograd_size_of(value->packing);
+    int tile = winograd_size_of(name);
     if (tile) winograd_unpack(tile, packed, &value->constant->tensor);
     else if (weight.count)
-        copy_out(&panels, joined_in(value->packing, &panels), packed, value->constant->tensor.data);
+        copy_out(&panels, joined_in(name, &panels), packed, value->constant->tensor.data);
     datum_release(value->packed);
     value->packed = NULL;
     value->packing = NULL;

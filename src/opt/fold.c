@@ -80,16 +80,17 @@ static bool joins_matrices(const Node *node) {
     return node_is(node, "Concat") && node->outputs[0]->shape.rank == 2;
 }
 
-// Back ends read weights through these nodes, which spares a copy or keeps the weights small.
-static bool is_left_for_back_ends(const Rewriter *rewriter, const Node *node) {
+bool is_left_for_back_ends(const Rewriter *rewriter, const Node *node) {
     if (node_is(node, "DequantizeLinear")) return true;
     bool reads_weights = false;
     for (int i = 0; i < node->input_count; i++) reads_weights |= constant_is_large(node->inputs[i]);
     if (!reads_weights) return false;
     ElementType from = node->inputs[0]->shape.type;
+    if (node_is(node, "Cast") && rewriter->options->widen_halves && type_is_half(from))
+        return node->outputs[0]->shape.type == SARD_FLOAT32 && node->outputs[0]->shape.rank == 2 &&
+               only_feeds_matmul_weights(node->outputs[0]);
     if (node_is(node, "Cast"))
-        return element_size(node->outputs[0]->shape.type) > element_size(from) &&
-               !(rewriter->options->widen_halves && type_is_half(from));
+        return element_size(node->outputs[0]->shape.type) > element_size(from);
     return rewriter->options->level == OPTIMIZE_ALL &&
            (node_swaps_last_axes(node) || joins_matrices(node)) &&
            only_feeds_matmul_weights(node->outputs[0]);

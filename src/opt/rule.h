@@ -85,10 +85,6 @@ bool scalar_multiple(const Value *value, Value **operand, double *factor);
 // Whether a fused operator, whose parameters are floats, loses nothing on this value's type.
 bool value_is_fusable(const Value *value);
 
-static inline bool type_is_half(ElementType type) {
-    return type == SARD_FLOAT16 || type == SARD_BFLOAT16;
-}
-
 // Whether a constant agrees with an exact number as far as its type can.
 bool nearly_equal(double constant, double exact, ElementType type);
 
@@ -166,3 +162,7 @@ Value *emit_reshape(Rewriter *rewriter, Value *input, const int64_t *target, int
 // Replaces a node whose inputs are all constants by its results, however large (fold.c). It
 // declines if the node fails, which the run will then report.
 bool rewrite_fold(Rewriter *rewriter, Node *node);
+
+// Whether back ends read weights through this node of constants, which spares a copy or keeps the
+// weights small.
+bool is_left_for_back_ends(const Rewriter *rewriter, const Node *node);

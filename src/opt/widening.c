@@ -77,7 +77,8 @@ static void widen_input(Rewriter *rewriter, Node *node, int index) {
     Value *narrow = node->inputs[index], *wide = twin_of(rewriter, narrow);
     if (!wide) wide = emit(&rewriter->builder, VALUES(narrow), "Cast to=float");
     rewrite_input(rewriter, node, index, wide);
-    if (narrow->constant && wide->producer) rewrite_fold(rewriter, wide->producer);
+    if (narrow->constant && wide->producer && !is_left_for_back_ends(rewriter, wide->producer))
+        rewrite_fold(rewriter, wide->producer);
     *twin_slot(rewriter, narrow) = node->inputs[index];
 }
 

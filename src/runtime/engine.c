@@ -52,15 +52,16 @@ static Status create_backends(SardEngine *engine, const SardOptions *options, Ba
                               Backend **device, Error *error) {
     *device = NULL;
     if (options->device.kind != SARD_CPU) TRY(create_gpu_backend(engine, options, device, error));
-    else if (options->precision != PRECISION_FP32)
+    else if (options->precision == PRECISION_FP16)
         return error_set(error, SARD_UNSUPPORTED,
-                         "on the CPU the precision can only be fp32; the others need a GPU");
+                         "on the CPU the precision can be fp32 or bf16; fp16 needs a GPU");
     if (options->kernels == KERNELS_REFERENCE) {
         *host = reference_backend_create(&engine->arena);
         return SARD_OK;
     }
     int64_t threads = options->threads ? options->threads : processor_count();
-    CpuOptions settings = {(int)minimum(threads, MAX_THREADS), options->instruction_set};
+    CpuOptions settings = {(int)minimum(threads, MAX_THREADS), options->instruction_set,
+                           !*device && options->precision == PRECISION_BF16};
     return cpu_backend_create(&engine->arena, &settings, host, error);
 }
 

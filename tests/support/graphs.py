@@ -123,7 +123,8 @@ def open_session(model, **options):
     session_options = sard.SessionOptions()
     for name, value in options.items():
         session_options.add_session_config_entry(f"sard.{name}", str(value))
-    return sard.InferenceSession(model.SerializeToString(), session_options)
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    return sard.InferenceSession(source, session_options)
 
 
 def run(model, feeds, **options):

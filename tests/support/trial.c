@@ -163,9 +163,10 @@ void trial_compare(Arena *arena, Comparison comparison) {
         for (int i = 0; cpu_instruction_set(i); i++) {
             const char *set = cpu_instruction_set(i);
             const Tensor *shared =
-                run_tuned(own, (CpuOptions){3, set}, &comparison, seed, &reached);
+                run_tuned(own, (CpuOptions){3, set, false}, &comparison, seed, &reached);
             require_close(shared, expected, &comparison, set, seed);
-            const Tensor *alone = run_tuned(own, (CpuOptions){1, set}, &comparison, seed, &reached);
+            const Tensor *alone =
+                run_tuned(own, (CpuOptions){1, set, false}, &comparison, seed, &reached);
             require_close(alone, shared, &(Comparison){0}, "one thread", seed);
         }
         reached_count += reached;

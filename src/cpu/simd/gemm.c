@@ -302,4 +302,4 @@ static void pack(const Matrix *source, float *panels, int64_t panel_stride) {
     }
 }
 
-const GemmKernels FOR_THIS_SET(gemm) = {multiply, pack, copy};
+const GemmKernels FOR_THIS_VARIANT(gemm) = {multiply, pack, copy};

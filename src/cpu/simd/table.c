@@ -6,6 +6,7 @@
 const Kernels FOR_THIS_VARIANT(kernels) = {
     .name = TEXT_OF(VARIANT),
     .gemm = &FOR_THIS_SET(gemm),
+    .halves = &FOR_THIS_SET(halves),
     .map = &FOR_THIS_SET(map),
     .integers = &FOR_THIS_SET(integers),
     .rows = &FOR_THIS_SET(rows),

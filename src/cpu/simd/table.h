@@ -8,6 +8,7 @@
 #define FOR_THIS_VARIANT(name) NAME_FOR_SET(name, VARIANT)
 
 extern const GemmKernels FOR_THIS_SET(gemm);
+extern const HalfKernels FOR_THIS_SET(halves);
 extern const MapKernels FOR_THIS_SET(map);
 extern const IntegerKernels FOR_THIS_SET(integers);
 extern const RowKernels FOR_THIS_SET(rows);

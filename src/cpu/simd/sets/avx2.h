@@ -70,6 +70,10 @@ INLINE Vector vector_accumulate(Vector sum, float a, Vector b) {
     return sum;
 }
 
+#define HAS_FLOAT16
+INLINE Vector vector_from_float16(LaneHalves halves) { return _mm256_cvtph_ps((__m128i)halves); }
+INLINE LaneHalves vector_to_float16(Vector x) { return (LaneHalves)_mm256_cvtps_ph(x, 0); }
+
 // ---- Integers ----
 
 INLINE Words words_from_bytes(LaneBytes bytes) {

@@ -40,6 +40,19 @@ INLINE Vector vector_interleave_high(Vector a, Vector b) {
                                    31);
 }
 
+#define HAS_FLOAT16
+INLINE Vector vector_from_float16(LaneHalves halves) { return _mm512_cvtph_ps((__m256i)halves); }
+INLINE LaneHalves vector_to_float16(Vector x) { return (LaneHalves)_mm512_cvtps_ph(x, 0); }
+
+// In this variant of the matrix product, each float of the factors holds a pair of bfloat16.
+#ifdef MULTIPLIES_PAIRS
+#define HAS_ACCUMULATE
+INLINE Vector vector_accumulate(Vector sum, float a, Vector b) {
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(vector_broadcast(a)), "v"(b));
+    return sum;
+}
+#endif
+
 // ---- Integers ----
 
 INLINE Words words_from_bytes(LaneBytes bytes) {

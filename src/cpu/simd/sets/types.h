@@ -13,6 +13,7 @@ typedef uint32_t Words __attribute__((vector_size(4 * LANES)));
 typedef int16_t Shorts __attribute__((vector_size(4 * LANES)));
 typedef uint16_t UnsignedShorts __attribute__((vector_size(4 * LANES)));
 typedef uint8_t Bytes __attribute__((vector_size(4 * LANES)));
+typedef uint16_t LaneHalves __attribute__((vector_size(2 * LANES)));
 typedef uint8_t LaneBytes __attribute__((vector_size(LANES)));
 
 #define INLINE static inline __attribute__((always_inline))
