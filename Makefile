@@ -61,7 +61,7 @@ test-clients: developer-build $(VENV)/.has-zoo ## ONNX Runtime's own clients on 
 	$(PYTHON) -m pytest tests/clients $(ARGS)
 
 test-fuzz: ## A short, seeded run of each fuzz target
-	@$(MAKE) --no-print-directory fuzz ARGS="-seed=1 -runs=3000"
+	@$(MAKE) --no-print-directory fuzz ARGS="-seed=1 -runs=3000 -max_total_time=30"
 
 FUZZ_TARGETS ?= model engine npy graph
 

@@ -55,7 +55,9 @@ static void show_properties(const char *key, const char *title, const SardProper
 int command_info(const Arguments *arguments) {
     SardModelInfo *info;
     progress("Reading the model");
-    REQUIRE(sard_model_inspect(arguments->model, &info, &error));
+    SardOptions *options = options_from(arguments);
+    REQUIRE(sard_model_inspect(arguments->model, options, &info, &error));
+    sard_options_free(options);
     const char *version = format("%lld", (long long)info->model_version);
 
     report_begin(arguments->json);

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { MOST_VALUES = 24, MOST_ELEMENTS = 1 << 14, SMALL = 2, EXACT = 1 << 22 };
+enum { MOST_VALUES = 24, MOST_ELEMENTS = 1 << 13, SMALL = 2, EXACT = 1 << 22 };
 
 int64_t choose(Garden *garden, int64_t low, int64_t high) {
     if (garden->choices.length == 0) return low;

@@ -4,7 +4,9 @@
 // - A function that can fail returns a SardStatus and describes the failure in *error, which may be
 //   NULL. An object that it would have created is set to NULL.
 // - Text is UTF-8. No argument is kept after a call unless its description says so.
-// - Freeing NULL does nothing.
+// - Freeing NULL does nothing. Elsewhere a pointer may be NULL only where its description says so.
+// - Later versions may add members to an enum, and append fields to the structs that say so. All
+//   other structs are fixed for good.
 // - The library never prints, exits or aborts.
 #ifndef SARD_H
 #define SARD_H
@@ -51,6 +53,8 @@ typedef struct {
 } SardError;
 
 // ---- Types -------------------------------------------------------------------------------------
+
+#define SARD_MAX_RANK 12
 
 // Numbered as in ONNX. In memory a bool, and each type narrower than a byte, takes one byte per
 // element (the value in its low bits), and a string element is a SardString.
@@ -190,6 +194,17 @@ typedef void (*SardLogger)(void *user, SardLogLevel level, const char *message);
 // long as those engines live. Without a logger the messages are dropped.
 SARD_API void sard_options_set_logger(SardOptions *options, SardLogger logger, void *user);
 
+// Replaces the model's initializer of that name, whose own data is then never read. The value is a
+// dense tensor on the CPU, of the same type and shape. The options keep a reference to it, and an
+// engine makes its own copy.
+SARD_API SardStatus sard_options_add_initializer(SardOptions *options, const char *name,
+                                                 SardValue *value, SardError *error);
+
+// Gives the contents of a file that the model's external data names. The bytes are not copied, and
+// must last until each load with these options has returned.
+SARD_API SardStatus sard_options_add_file(SardOptions *options, const char *location,
+                                          const void *bytes, size_t size, SardError *error);
+
 // ---- Custom operators --------------------------------------------------------------------------
 
 typedef enum {
@@ -199,6 +214,7 @@ typedef enum {
     SARD_ATTRIBUTE_INTEGERS,
     SARD_ATTRIBUTE_NUMBERS,
     SARD_ATTRIBUTE_TEXTS,
+    SARD_ATTRIBUTE_TENSOR,
 } SardAttributeKind;
 
 // An attribute, whose value is in the member that its kind names.
@@ -221,22 +237,29 @@ typedef struct {
         const SardString *items;
         size_t count;
     } texts;
+    const SardValue *tensor; // It has no default but NULL.
 } SardAttribute;
 
-// One node of a custom operator. Later versions may append fields.
+// One node of a custom operator. Its name and attributes last as long as the engine, and their
+// texts end with a NUL. Later versions may append fields.
 typedef struct {
     void *user;
-    const SardAttribute *attributes; // In the order of the definition.
-    const SardTensor *inputs;        // One that is left out has the type SARD_UNDEFINED.
+    void *state;                     // What `prepare` made for this node.
+    const char *node;                // Its name.
+    const SardAttribute *attributes; // The definition's in its order, then an open node's others.
+    size_t attribute_count;
+    const SardTensor *inputs; // One that is left out has the type SARD_UNDEFINED.
+    size_t input_count, output_count;
 } SardCall;
 
 typedef struct {
     SardElementType type;
     int rank;
-    int64_t *dims; // Has room for 12.
+    int64_t *dims; // Has room for SARD_MAX_RANK.
 } SardShape;
 
-// Both functions may be called on several threads at once. One that fails writes error->message.
+// It has either `run` or `evaluate`. These and `shape` may be called on several threads at once. A
+// function that fails writes error->message.
 typedef struct {
     size_t size; // Set to sizeof(SardOperator), so that later versions can append fields.
     const char *domain;
@@ -246,6 +269,12 @@ typedef struct {
     size_t output_count;
     const SardAttribute *attributes; // A node with any other attribute is refused.
     size_t attribute_count;
+    bool is_open; // Then a node may have any further attributes, and any counts up to 24.
+
+    // Optional. The first is called for each node while the model loads, before any other, with
+    // inputs as for `shape`. The second is given each state that is not NULL, when the engine ends.
+    SardStatus (*prepare)(const SardCall *call, void **state, SardError *error);
+    void (*release)(void *state);
 
     // Fills in each output's shape from the inputs' shapes, without their data. It is called for
     // each new set of shapes, and also while the model loads, when a size or a rank may still be
@@ -256,6 +285,10 @@ typedef struct {
     // Fills the outputs, unless all are empty. Every tensor is dense and on the CPU. The bytes of
     // a string output must last until the run ends.
     SardStatus (*run)(const SardCall *call, const SardTensor *outputs, SardError *error);
+
+    // For outputs whose shapes depend on data: sets each to a new tensor, which Sard then owns,
+    // even after a failure. Of what `shape` gives, only the types count.
+    SardStatus (*evaluate)(const SardCall *call, SardValue **outputs, SardError *error);
 
     void *user; // Like the functions, it is kept for as long as the options and their engines.
 } SardOperator;
@@ -309,8 +342,10 @@ typedef struct {
     size_t engine_fact_count;
 } SardModelInfo;
 
-// Describes a model without compiling it, so it also works for one that Sard cannot run.
-SARD_API SardStatus sard_model_inspect(const char *path, SardModelInfo **info, SardError *error);
+// Describes a model without compiling it, so it also works for one that Sard cannot run. options
+// may be NULL.
+SARD_API SardStatus sard_model_inspect(const char *path, const SardOptions *options,
+                                       SardModelInfo **info, SardError *error);
 SARD_API void sard_model_info_free(SardModelInfo *info);
 
 // Saves a model as an engine file, which loads like a model but much sooner; see docs/engines.md.

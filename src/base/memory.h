@@ -11,10 +11,14 @@
 
 #include <setjmp.h>
 
+// A limit on the bytes that are allocated at once under some guards.
+typedef struct Budget Budget;
+
 typedef struct Guard {
     jmp_buf landing;
     struct Guard *outer;
     Error *error;
+    Budget *budget; // May be NULL.
 } Guard;
 
 // Sets status to the result of the call, or to SARD_NO_MEMORY if an allocation under it fails.
@@ -42,6 +46,13 @@ size_t memory_size(size_t count, size_t size);
 void *memory_allocate(size_t size);
 void *memory_allocate_zeroed(size_t size);
 void memory_free(void *memory);
+
+// The budget lasts until it has been released and all that it paid for has been freed.
+Budget *budget_create(size_t limit);
+void budget_release(Budget *budget); // Accepts NULL.
+
+// Charges all that is allocated under the innermost guard from now on, or with NULL nothing.
+void guard_charge(Budget *budget);
 
 // For the tests: how many allocations there have been, and making the nth one from now fail (zero
 // for none).

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-enum { MAX_RANK = 12 };
+enum { MAX_RANK = SARD_MAX_RANK };
 
 // No tensor has more elements, nor any dimension a larger size, so that sizes in bytes and small
 // sums of sizes cannot overflow.

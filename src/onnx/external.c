@@ -44,6 +44,8 @@ Status external_open(Reader *reader, const TensorProto *proto, Datum **file) {
     const char *location = entries_find(&proto->external_data, "location");
     REQUIRE(location && *location, reader->error, "its data is external, but it names no file");
     *file = reader->weights ? reader->weights : map_get_text(&reader->external_files, location);
+    if (!*file && text_starts_with(location, "./"))
+        *file = map_get_text(&reader->external_files, location + 2);
     if (*file) return SARD_OK;
     if (!source->path && !source->external_folder)
         return error_set(reader->error, SARD_INVALID_ARGUMENT,

@@ -72,7 +72,29 @@ static Status check_outputs(const Reader *reader, Model *model) {
     return SARD_OK;
 }
 
+static Status take_substitutes(Reader *reader) {
+    const Substitutes *files = &reader->source->files, *given = &reader->source->initializers;
+    for (size_t i = 0; i < files->count; i++)
+        *map_insert_text(reader->scratch, &reader->external_files, files->items[i].name) =
+            files->items[i].datum;
+    if (given->count == 0) return SARD_OK;
+    if (reader->weights)
+        return error_set(reader->error, SARD_INVALID_ARGUMENT,
+                         "initializers can be replaced only in the original model, and this is a "
+                         "saved engine");
+    Map names = initializer_names(reader->scratch, reader->proto.graph);
+    for (const Substitute *item = given->items; item < given->items + given->count; item++) {
+        *map_insert_text(reader->scratch, &reader->substitutes, item->name) = item->datum;
+        if (!map_get_text(&names, item->name))
+            log_message(reader->source->log, SARD_LOG_WARNING,
+                        "a value was given for '%s', which is no initializer of the main graph",
+                        item->name);
+    }
+    return SARD_OK;
+}
+
 static Status read_model(Reader *reader, Model *model) {
+    TRY(take_substitutes(reader));
     TRY(reader_describe(reader, &model->info));
     TRY(reader_check_support(reader, &model->info));
     model->cache = engine_read_cache(reader);

@@ -9,6 +9,14 @@ typedef struct {
     int64_t size;
 } DimOverride;
 
+// An initializer or a file that the caller gives in place of the model's own.
+typedef struct {
+    const char *name;
+    Datum *datum; // Dense and on the host. A file is a vector of bytes.
+} Substitute;
+
+typedef LIST(Substitute) Substitutes;
+
 typedef struct {
     const char *path;  // The file to read, or NULL for `bytes`.
     const void *bytes; // They last until every transient constant has been packed or copied.
@@ -17,6 +25,7 @@ typedef struct {
     const DimOverride *overrides;
     size_t override_count;
     const Operator *custom_operators; // A table that is searched first. May be NULL.
+    Substitutes initializers, files;
     const Log *log;
 
     int threads; // For checksums. With more than one, the caller holds the pool.

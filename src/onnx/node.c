@@ -1,5 +1,6 @@
 // Reading one node: its inputs, its attributes, and the names of what it gives.
 #include "onnx/reader.h"
+#include "ops/custom.h"
 
 #include <inttypes.h>
 
@@ -88,6 +89,8 @@ static Status read_attributes(const Scope *scope, const NodeProto *proto, bool a
             LIST_PUSH(scope->arena, subgraphs,
                       (Subgraph){attribute->name, bound, attribute->graph});
     }
+    request->entry = custom_specialize(request->entry, attributes, count, proto->input.count,
+                                       proto->output.count);
     return attributes_parse(reader->arena, request->entry, attributes, count, allow_fused,
                             &request->attributes, reader->error);
 }

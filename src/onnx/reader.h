@@ -23,6 +23,7 @@ typedef struct {
     ModelProto proto;
 
     Map external_files; // By location.
+    Map substitutes;    // The caller's initializers, by name.
     Map opsets;         // The model's imports, by domain.
     Map functions;
     LIST(const TensorProto *) external_tensors;
@@ -71,6 +72,9 @@ enum { SMALL_TENSOR = 1024 }; // Bytes. Copying these costs less than referring 
 // The datum is held until reading ends.
 Status tensor_read(Reader *reader, TensorProto *proto, Datum **datum);
 Status sparse_tensor_read(Reader *reader, SparseTensorProto *proto, Datum **datum);
+
+// The same for an initializer, which the caller may have replaced.
+Status initializer_read(Reader *reader, TensorProto *proto, Datum **datum);
 
 // The tensor's type and dimensions, without data.
 Status tensor_describe(int64_t type, const Sizes *dims, Tensor *tensor, Error *error);

@@ -105,7 +105,7 @@ Status scope_read_initializers(Scope *scope, const GraphProto *proto, Map *defau
     for (size_t i = 0; i < proto->initializer.count; i++) {
         TensorProto *tensor = &proto->initializer.items[i];
         bool is_packed = tensor->packed && reader->weights;
-        if (is_packed ? define_packed(scope, tensor) : tensor_read(reader, tensor, &datum))
+        if (is_packed ? define_packed(scope, tensor) : initializer_read(reader, tensor, &datum))
             return error_prefix(reader->error, "initializer '%s': ", tensor->name);
         if (!is_packed) TRY(define_initializer(scope, tensor->name, datum, defaults));
     }

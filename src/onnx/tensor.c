@@ -157,6 +157,23 @@ Status tensor_read(Reader *reader, TensorProto *proto, Datum **datum) {
     return SARD_OK;
 }
 
+Status initializer_read(Reader *reader, TensorProto *proto, Datum **datum) {
+    const Datum *given = map_get_text(&reader->substitutes, proto->name);
+    if (!given || proto->datum) return tensor_read(reader, proto, datum);
+    Tensor tensor;
+    TRY(tensor_describe(proto->data_type, &proto->dims, &tensor, reader->error));
+    if (given->tensor.type != tensor.type || !tensor_same_dims(&given->tensor, &tensor))
+        return error_set(reader->error, SARD_INVALID_ARGUMENT,
+                         "the value given for it is %s, expected %s", datum_text(given).text,
+                         tensor_text(&tensor).text);
+    tensor.data = given->tensor.data;
+    bool is_small = tensor.type == SARD_STRING || tensor_bytes(&tensor) <= SMALL_TENSOR;
+    *datum = proto->datum = is_small
+                                ? datum_copy(reader->scratch, &tensor)
+                                : datum_borrow(reader->scratch, &tensor, STORAGE_TRANSIENT, NULL);
+    return SARD_OK;
+}
+
 // The indices are positions in the flattened tensor, or else a row of coordinates for each value.
 static Status scatter(Datum *values, Datum *indices, const Tensor *dense, Error *error) {
     const char *source = datum_data(values);

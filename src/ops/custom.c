@@ -1,5 +1,6 @@
 #include "ops/custom.h"
 
+#include "ops/builder.h"
 #include "ops/infer.h"
 
 #include <string.h>
@@ -9,6 +10,9 @@ enum { MAX_PORTS = 24 };
 // A node's attributes.
 typedef struct {
     const SardOperator *definition;
+    Arena *arena; // Lasts as long as the engine.
+    bool is_prepared;
+    void *state;
     SardAttribute items[];
 } Custom;
 
@@ -22,12 +26,67 @@ static const struct {
     [SARD_ATTRIBUTE_INTEGERS] = {ATTRIBUTE_INTEGERS, offsetof(SardAttribute, integers)},
     [SARD_ATTRIBUTE_NUMBERS] = {ATTRIBUTE_NUMBERS, offsetof(SardAttribute, numbers)},
     [SARD_ATTRIBUTE_TEXTS] = {ATTRIBUTE_TEXTS, offsetof(SardAttribute, texts)},
+    [SARD_ATTRIBUTE_TENSOR] = {ATTRIBUTE_TENSOR, offsetof(SardAttribute, tensor)},
 };
 
 // Makes sure that a failure of the caller's function has a code and a message.
 static Status finish_callback(Status status, Error *error) {
     if (status && !*error->message) return error_set(error, status, "its own code failed");
     return error->code = status;
+}
+
+static SardCall start_call(const Custom *custom, const char *node, const SardTensor *inputs,
+                           Error *error) {
+    const SardOperator *definition = custom->definition;
+    *error->message = '\0';
+    return (SardCall){definition->user,
+                      custom->state,
+                      node,
+                      custom->items,
+                      definition->attribute_count,
+                      inputs,
+                      definition->input_count,
+                      definition->output_count};
+}
+
+// ---- Shapes ----
+
+// Tensors without data, with -1 for what is not known.
+typedef struct {
+    SardTensor tensors[MAX_PORTS];
+    int64_t dims[MAX_PORTS][MAX_RANK];
+    bool lacks_ranks, lacks_sizes;
+} Outlines;
+
+static void outline(Outlines *outlines, int index, const Shape *shape) {
+    int rank = shape_is_present(shape) ? shape->rank : 0;
+    int64_t *dims = outlines->dims[index];
+    outlines->tensors[index] = (SardTensor){.type = shape->type, .rank = rank, .dims = dims};
+    outlines->lacks_ranks |= rank == RANK_UNKNOWN;
+    for (int axis = 0; axis < MAX_RANK; axis++) {
+        bool is_known = axis < rank && dim_is_integer(shape->dims[axis]);
+        dims[axis] = is_known ? shape->dims[axis].number : -1;
+        outlines->lacks_sizes |= !is_known && axis < rank;
+    }
+}
+
+static void release_state(void *attributes) {
+    const Custom *custom = attributes;
+    if (custom->state && custom->definition->release) custom->definition->release(custom->state);
+}
+
+static Status custom_lower(const LowerCall *call, Error *error) {
+    Custom *custom = call->attributes;
+    if (custom->is_prepared) return lower_keep(call);
+    Outlines inputs = {0};
+    for (int i = 0; i < call->input_count; i++)
+        if (call->inputs[i]) outline(&inputs, i, &call->inputs[i]->shape);
+    custom->is_prepared = true;
+    arena_defer(custom->arena, release_state, custom);
+    const char *name = call->builder->name;
+    SardCall request = start_call(custom, name ? name : "", inputs.tensors, error);
+    TRY(finish_callback(custom->definition->prepare(&request, &custom->state, error), error));
+    return lower_keep(call);
 }
 
 typedef struct {
@@ -38,24 +97,12 @@ typedef struct {
 
 static Status ask_shapes(const ShapeCall *call, Answer *answer, Error *error) {
     const Custom *custom = call->attributes;
-    SardTensor inputs[MAX_PORTS];
-    int64_t dims[MAX_PORTS][MAX_RANK];
-    *answer = (Answer){.knew_ranks = true, .knew_sizes = true};
-    for (int i = 0; i < call->input_count; i++) {
-        const Shape *shape = &call->inputs[i];
-        int rank = shape_is_present(shape) ? shape->rank : 0;
-        inputs[i] = (SardTensor){.type = shape->type, .rank = rank, .dims = dims[i]};
-        answer->knew_ranks &= rank != RANK_UNKNOWN;
-        for (int axis = 0; axis < MAX_RANK; axis++) {
-            bool is_known = axis < rank && dim_is_integer(shape->dims[axis]);
-            dims[i][axis] = is_known ? shape->dims[axis].number : -1;
-            answer->knew_sizes &= is_known || axis >= rank;
-        }
-    }
+    Outlines inputs = {0};
+    for (int i = 0; i < call->input_count; i++) outline(&inputs, i, &call->inputs[i]);
+    *answer = (Answer){.knew_ranks = !inputs.lacks_ranks, .knew_sizes = !inputs.lacks_sizes};
     for (int i = 0; i < call->output_count; i++)
         answer->shapes[i] = (SardShape){.dims = answer->dims[i]};
-    SardCall request = {custom->definition->user, custom->items, inputs};
-    *error->message = '\0';
+    SardCall request = start_call(custom, call->node->name, inputs.tensors, error);
     return finish_callback(custom->definition->shape(&request, answer->shapes, error), error);
 }
 
@@ -87,28 +134,59 @@ static Status custom_shape(const ShapeCall *call, Error *error) {
     return SARD_OK;
 }
 
-static void describe_tensors(const Tensor *tensors, int count, SardTensor *described) {
-    for (int i = 0; i < count; i++) {
-        const Tensor *tensor = &tensors[i];
-        described[i] = (SardTensor){0};
-        if (tensor_is_present(tensor))
-            described[i] = (SardTensor){tensor->type,    tensor->rank, tensor->dims,
-                                        tensor->strides, tensor->data, {SARD_CPU, 0}};
-    }
+// ---- Running ----
+
+static SardTensor describe_tensor(const Tensor *tensor) {
+    if (!tensor || !tensor_is_present(tensor)) return (SardTensor){0};
+    return (SardTensor){tensor->type,    tensor->rank, tensor->dims,
+                        tensor->strides, tensor->data, {SARD_CPU, 0}};
 }
 
 static Status custom_reference(const RunCall *call, Error *error) {
     const Custom *custom = call->attributes;
     SardTensor inputs[MAX_PORTS], outputs[MAX_PORTS];
-    describe_tensors(call->inputs, call->input_count, inputs);
-    describe_tensors(call->outputs, call->output_count, outputs);
-    for (int i = 0; i < call->output_count; i++)
+    for (int i = 0; i < call->input_count; i++) inputs[i] = describe_tensor(&call->inputs[i]);
+    for (int i = 0; i < call->output_count; i++) {
+        outputs[i] = describe_tensor(&call->outputs[i]);
         for (int64_t j = 0; outputs[i].type == SARD_STRING && j < call->outputs[i].count; j++)
             ((String *)outputs[i].data)[j] = (String){"", 0};
-    SardCall request = {custom->definition->user, custom->items, inputs};
-    *error->message = '\0';
+    }
+    SardCall request = start_call(custom, call->node->name, inputs, error);
     return finish_callback(custom->definition->run(&request, outputs, error), error);
 }
+
+static void release_outputs(void *outputs) {
+    for (int i = 0; i < MAX_PORTS; i++) datum_release(((Datum **)outputs)[i]);
+}
+
+static Status take_output(const DynamicCall *call, int index, Datum *made, Error *error) {
+    const Value *output = call->node->outputs[index];
+    call->outputs[index] = NULL;
+    if (!output || output->use_count == 0) return SARD_OK;
+    REQUIRE(made && made->kind == SARD_TENSOR && made->tensor.type == output->shape.type &&
+                !made->device,
+            error, "it gave %s as output %d, expected a tensor of %s on the CPU",
+            made ? datum_text(made).text : "nothing", index, element_name(output->shape.type));
+    // One that borrows may be over an input, which does not last.
+    call->outputs[index] =
+        made->storage == STORAGE_OWN ? made : datum_copy(call->scratch, &made->tensor);
+    return SARD_OK;
+}
+
+static Status custom_evaluate(const DynamicCall *call, Error *error) {
+    const Custom *custom = call->attributes;
+    SardTensor inputs[MAX_PORTS];
+    for (int i = 0; i < call->input_count; i++)
+        inputs[i] = describe_tensor(call->inputs[i] ? &call->inputs[i]->tensor : NULL);
+    Datum **made = ARENA_ARRAY(call->scratch, Datum *, MAX_PORTS);
+    arena_defer(call->scratch, release_outputs, (void *)made);
+    SardCall request = start_call(custom, call->node->name, inputs, error);
+    TRY(finish_callback(custom->definition->evaluate(&request, made, error), error));
+    for (int i = 0; i < call->output_count; i++) TRY(take_output(call, i, made[i], error));
+    return SARD_OK;
+}
+
+// ---- Definitions ----
 
 static const char *copy_text(Arena *arena, const char *text) {
     return arena_text(arena, text, strlen(text));
@@ -129,6 +207,7 @@ static SardAttribute copy_attribute(Arena *arena, SardAttribute attribute) {
     for (size_t i = 0; i < attribute.texts.count; i++)
         texts[i] = copy_string(arena, attribute.texts.items[i]);
     attribute.texts.items = texts;
+    attribute.tensor = NULL;
     return attribute;
 }
 
@@ -143,15 +222,15 @@ static SardOperator copy_definition(Arena *arena, SardOperator definition) {
 }
 
 static const char *find_fault(const CustomOperators *operators, const SardOperator *definition) {
-    if (!definition || definition->size != sizeof *definition)
-        return "its size must be sizeof(SardOperator)";
-    if (!definition->domain || !definition->name || !definition->run)
-        return "it needs a domain, a name and a run function";
+    if (!definition->domain || !definition->name || !definition->run == !definition->evaluate)
+        return "it needs a domain, a name, and either a run or an evaluate function";
     if (definition->input_count > MAX_PORTS || definition->output_count > MAX_PORTS ||
-        definition->optional_input_count > definition->input_count || !definition->output_count)
+        definition->optional_input_count > definition->input_count ||
+        !(definition->output_count || definition->is_open))
         return "it needs 0 to 24 inputs, the optional ones included, and 1 to 24 outputs";
-    if (!definition->shape && definition->input_count == definition->optional_input_count)
-        return "without a required input, it needs a shape function";
+    if (!definition->shape &&
+        (definition->is_open || definition->input_count == definition->optional_input_count))
+        return "if it is open or has no required input, it needs a shape function";
     for (size_t i = 0; i < definition->attribute_count; i++)
         if (!definition->attributes || !definition->attributes[i].name ||
             (size_t)definition->attributes[i].kind >= COUNT_OF(members))
@@ -170,6 +249,8 @@ Status custom_add(Arena *arena, CustomOperators *operators, const SardOperator *
     LIST_PUSH(arena, operators, copy_definition(arena, *definition));
     return SARD_OK;
 }
+
+// ---- Rows ----
 
 static Status type_like_input(const ShapeCall *call, Error *error) {
     (void)error;
@@ -193,6 +274,7 @@ static Operator make_row(Arena *arena, const SardOperator *definition) {
     Custom *defaults = arena_allocate(arena, 1, size);
     Field *fields = ARENA_ARRAY(arena, Field, count + 1);
     defaults->definition = definition;
+    defaults->arena = arena;
     for (size_t i = 0; i < count; i++) {
         const SardAttribute *attribute = &definition->attributes[i];
         defaults->items[i] = *attribute;
@@ -211,8 +293,12 @@ static Operator make_row(Arena *arena, const SardOperator *definition) {
                       .fields = fields,
                       .defaults = defaults,
                       .type = definition->shape ? custom_type : type_like_input,
-                      .shape = definition->shape ? custom_shape : shape_like_input,
-                      .reference = custom_reference};
+                      .lower = definition->prepare ? custom_lower : NULL,
+                      .shape = definition->evaluate ? NULL
+                               : definition->shape  ? custom_shape
+                                                    : shape_like_input,
+                      .reference = definition->run ? custom_reference : NULL,
+                      .evaluate = definition->evaluate ? custom_evaluate : NULL};
 }
 
 const Operator *custom_table(Arena *arena, const CustomOperators *operators) {
@@ -222,4 +308,32 @@ const Operator *custom_table(Arena *arena, const CustomOperators *operators) {
         table[i] = make_row(arena, arena_copy(arena, &copy, 1, sizeof copy));
     }
     return table;
+}
+
+static bool declares(const SardOperator *definition, const char *name) {
+    for (size_t i = 0; i < definition->attribute_count; i++)
+        if (text_equal(definition->attributes[i].name, name)) return true;
+    return false;
+}
+
+// What sard.h has no kind or room for is left for the row to refuse.
+const Operator *custom_specialize(const Operator *entry, const Attribute *attributes,
+                                  size_t attribute_count, size_t input_count, size_t output_count) {
+    const Custom *general = entry->flags & OPERATOR_CUSTOM ? entry->defaults : NULL;
+    if (!general || !general->definition->is_open) return entry;
+    Arena *arena = general->arena;
+    SardOperator *own = arena_copy(arena, general->definition, 1, sizeof *own);
+    own->input_count = own->optional_input_count =
+        input_count < MAX_PORTS ? input_count : MAX_PORTS;
+    own->output_count = output_count < MAX_PORTS ? output_count : MAX_PORTS;
+    SardAttribute *all = ARENA_ARRAY(arena, SardAttribute, own->attribute_count + attribute_count);
+    for (size_t i = 0; i < own->attribute_count; i++) all[i] = own->attributes[i];
+    own->attributes = all;
+    for (const Attribute *given = attributes; given < attributes + attribute_count; given++)
+        for (size_t kind = 0; kind < COUNT_OF(members); kind++)
+            if (members[kind].kind == given->kind && !declares(general->definition, given->name))
+                all[own->attribute_count++] = (SardAttribute){
+                    copy_text(arena, given->name), (SardAttributeKind)kind, .required = true};
+    Operator row = make_row(arena, own);
+    return arena_copy(arena, &row, 1, sizeof row);
 }

@@ -11,3 +11,8 @@ Status custom_add(Arena *arena, CustomOperators *operators, const SardOperator *
 
 // A table of rows that lives in the arena, with all that they refer to.
 const Operator *custom_table(Arena *arena, const CustomOperators *operators);
+
+// The row for one node. An open operator gets one of its own, with that node's counts and
+// attributes. Any other row is returned as it is.
+const Operator *custom_specialize(const Operator *entry, const Attribute *attributes,
+                                  size_t attribute_count, size_t input_count, size_t output_count);

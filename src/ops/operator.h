@@ -184,7 +184,8 @@ const Operator *operator_newest(const char *name);
 // Every table of rows, then NULL.
 extern const Operator *const operator_families[];
 
-// Accepts NULL, so that patterns can ask it of any value's producer.
+// Accepts NULL, so that patterns can ask it of any value's producer. A custom operator is none of
+// Sard's, whatever its name.
 bool node_is(const Node *node, const char *name);
 
 // ---- Signatures (signature.c) ----

@@ -58,5 +58,6 @@ const Operator *operator_find(const char *domain, const char *name, int64_t opse
 }
 
 bool node_is(const Node *node, const char *name) {
-    return node && node->entry && text_equal(node->entry->name, name);
+    return node && node->entry && text_equal(node->entry->name, name) &&
+           !(node->entry->flags & OPERATOR_CUSTOM);
 }

@@ -3,6 +3,8 @@
 
 #include "base/memory.h"
 
+#include <string.h>
+
 // Returns from a public function with the result of a call, made under a guard and with an `error`
 // that is never NULL.
 #define RETURN_GUARDED(error, call)                           \
@@ -21,3 +23,20 @@
     do {                                                                               \
         if (!(condition)) return error_set(error, SARD_INVALID_ARGUMENT, __VA_ARGS__); \
     } while (0)
+
+// Copies a struct that starts with its size, from a caller that may have been built for another
+// version. Fields that it lacks become zero, and those that this version lacks must be zero.
+static inline Status take_sized(const void *given, void *known, size_t size, const char *name,
+                                Error *error) {
+    size_t given_size = *(const size_t *)given;
+    REQUIRE_ARGUMENT(given_size >= sizeof given_size && given_size <= 4096, error,
+                     "the size field is %zu, expected sizeof(%s)", given_size, name);
+    for (size_t i = size; i < given_size; i++)
+        if (((const char *)given)[i])
+            return error_set(error, SARD_UNSUPPORTED, "a field of %s needs a newer version of Sard",
+                             name);
+    memset(known, 0, size);
+    memcpy(known, given, given_size < size ? given_size : size);
+    *(size_t *)known = size;
+    return SARD_OK;
+}

@@ -236,6 +236,7 @@ void context_release(Context *context, Datum *datum) {
 }
 
 void context_watch_result(Context *context, Datum *datum) {
+    if (context->engine->budget) return; // The next run may need the room for another size.
     if (datum->capacity >= LARGE_TENSOR && !datum->device && keep_as_spare(context, datum))
         datum_retain(datum);
 }

@@ -81,14 +81,8 @@ static Status optimize(SardEngine *engine, const SardOptions *options, bool on_h
 static Status prepare_model(Loading *loading, Error *error) {
     SardEngine *engine = loading->engine;
     const SardOptions *options = loading->options;
-    ModelSource *source = &loading->source;
-    source->external_folder = options->external_data_folder;
-    source->overrides = options->overrides.items;
-    source->override_count = options->overrides.count;
-    source->custom_operators = custom_table(&engine->arena, &options->custom_operators);
-    source->log = &engine->log;
-    source->wrapper_path = options->saving.path;
-    source->trusts_engine_path = options->saving.trusts_path;
+    options_describe_source(&engine->arena, options, &loading->source);
+    loading->source.log = &engine->log;
     TRY(engine_file_read(loading, error));
     if (engine->model.info.engine_facts) return engine_file_adopt(loading, error);
     return optimize(engine, options, options->device.kind == SARD_CPU, error);
@@ -105,11 +99,18 @@ static Status find_profiles(const Loading *loading, bool with_own, Profiles *pro
     return profiles_read(&engine->arena, texts, &engine->model.info, &engine->log, profiles, error);
 }
 
+// A model may list one output twice, and then the first counts.
+static void index_ports(Arena *arena, const SardPort *ports, size_t count, Map *names) {
+    while (count-- > 0) *map_insert_text(arena, names, ports[count].name) = (void *)&ports[count];
+}
+
 static void make_runnable(SardEngine *engine, Backend *host, Backend *device) {
     Model *model = &engine->model;
     keep_constants(model->graph);
     for (size_t i = 0; i < model->info.input_count; i++)
         if (model->defaults[i]) datum_data(model->defaults[i]);
+    index_ports(&engine->arena, model->info.inputs, model->info.input_count, &engine->inputs);
+    index_ports(&engine->arena, model->info.outputs, model->info.output_count, &engine->outputs);
     engine->programs = (ProgramSet){.host = host, .device = device};
     engine->main = program_build(&engine->programs, model->graph);
 }
@@ -193,6 +194,8 @@ static Status create(const ModelSource *source, const SardOptions *options, Sard
     *engine = memory_allocate(sizeof(SardEngine));
     **engine = (SardEngine){.references = 1, .log = options->log};
     pool_retain();
+    if (options->memory_limit) (*engine)->budget = budget_create(options->memory_limit);
+    guard_charge((*engine)->budget);
     return build(*engine, *source, options, error);
 }
 
@@ -231,6 +234,7 @@ void sard_engine_free(SardEngine *engine) {
         return;
     contexts_free(engine);
     arena_free(&engine->arena);
+    budget_release(engine->budget);
     memory_free(engine);
     pool_release();
 }

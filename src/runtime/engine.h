@@ -2,6 +2,7 @@
 // it is built.
 #pragma once
 
+#include "base/map.h"
 #include "plan/program.h"
 #include "runtime/options.h"
 
@@ -11,8 +12,10 @@ typedef struct Rehearsal Rehearsal;
 struct SardEngine {
     atomic_size_t references;
     Arena arena;
+    Budget *budget; // For loading and for all runs together. May be NULL.
     Log log;
     Model model;
+    Map inputs, outputs; // Each SardPort by its name.
     ProgramSet programs;
     const Program *main;
     Rehearsal *rehearsal; // Set while loading, for a run that is one.

@@ -189,8 +189,9 @@ static const char *find_cache_path(const Loading *loading) {
     const SardOptions *options = loading->options;
     const Saving *saving = &options->saving;
     uint64_t content;
-    // No key could stand for the code of a custom operator.
+    // The key covers neither the caller's code nor the caller's weights.
     if (!saving->caches || options->optimized_model_path || options->custom_operators.count ||
+        options->initializers.count || options->files.count ||
         !model_fingerprint(arena, &loading->source, &content))
         return NULL;
     const char *folder = saving->cache_folder ? saving->cache_folder : ".";

@@ -33,7 +33,8 @@ struct SardOptions {
     LIST(Setting) given; // In order, so that a copy can be made by setting them again.
     Log log;
 
-    int64_t threads; // Zero means one for each core.
+    int64_t threads;     // Zero means one for each core.
+    size_t memory_limit; // Zero means none.
     SardDevice device;
     bool names_device;
     Precision precision;
@@ -46,8 +47,12 @@ struct SardOptions {
     LIST(DimOverride) overrides;
     const char *shapes[PROFILE_POINTS];
     CustomOperators custom_operators;
+    Substitutes initializers, files;
     Saving saving;
     CudaOptions cuda; // Apart from what the members above say.
 };
 
 extern const SardOptions default_options;
+
+// Fills in all of a source that the options decide, apart from its log.
+void options_describe_source(Arena *arena, const SardOptions *options, ModelSource *source);

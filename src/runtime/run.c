@@ -212,15 +212,7 @@ static Status hand_over(Context *context, Datum **results, Datum **outputs, Erro
 static Status take_options(Context *context, const SardRunOptions *options, Error *error) {
     context->options = (SardRunOptions){0};
     if (!options) return SARD_OK;
-    REQUIRE_ARGUMENT(options->size >= sizeof options->size, error,
-                     "the run options' size is %zu, expected sizeof(SardRunOptions)",
-                     options->size);
-    for (size_t i = sizeof *options; i < options->size; i++)
-        if (((const char *)options)[i])
-            return error_set(error, SARD_UNSUPPORTED, "a run option needs a newer version of Sard");
-    memcpy(&context->options, options,
-           options->size < sizeof *options ? options->size : sizeof *options);
-    return SARD_OK;
+    return take_sized(options, &context->options, sizeof *options, "SardRunOptions", error);
 }
 
 typedef struct {
@@ -237,6 +229,7 @@ static Status run(Request *request, Error *error) {
     size_t input_count = model->info.input_count, output_count = model->info.output_count;
     REQUIRE_ARGUMENT((request->inputs || !input_count) && (request->outputs || !output_count),
                      error, "the lists of inputs and outputs may not be NULL");
+    guard_charge(request->engine->budget);
     TRY(context_borrow(request->engine, &request->context, error));
     Context *context = request->context;
     TRY(take_options(context, request->options, error));

@@ -125,14 +125,23 @@ static void a_faulty_definition_is_refused(void **state) {
     SardOptions *options;
     ASSERT_OK(sard_options_create(&options, &error), &error);
     SardOperator faulty[] = {scale, scale, scale, scale, scale};
-    faulty[0].size = 0;
+    faulty[0].is_open = true;
     faulty[1].run = NULL;
     faulty[2].output_count = 25;
     faulty[3].optional_input_count = 2;
     faulty[4].attributes = NULL;
     for (size_t i = 0; i < COUNT_OF(faulty); i++)
         assert_fails(sard_options_add_operator(options, &faulty[i], &error), &error, "cannot add");
-    ASSERT_OK(sard_options_add_operator(options, &scale, &error), &error);
+    assert_fails(sard_options_add_operator(options, &(SardOperator){0}, &error), &error,
+                 "expected sizeof(SardOperator)");
+    struct {
+        SardOperator known;
+        size_t later;
+    } newer = {scale, 1};
+    newer.known.size = sizeof newer;
+    assert_fails(sard_options_add_operator(options, &newer.known, &error), &error, "newer version");
+    newer.later = 0;
+    ASSERT_OK(sard_options_add_operator(options, &newer.known, &error), &error);
     assert_fails(sard_options_add_operator(options, &scale, &error), &error, "added already");
     sard_options_free(options);
 }

@@ -86,7 +86,7 @@ INLINE void accumulate(const Tile *tile, int rows, int vectors, bool fetches,
     const int64_t depth = block->depth, panel_stride = block->panel_stride;
     const int64_t fetch_step = tile->fetch_step;
     const float *right = block->panels + tile->column / PANEL * panel_stride;
-    const char *fetch = tile->fetch;
+    const char *fetch = fetches ? tile->fetch : (const char *)right;
     for (int64_t segment = 0; segment < block->segments; segment++) {
         if (block->padding && is_all_padding(tile, segment, rows)) {
             right += depth * PANEL;
