@@ -14,11 +14,12 @@ DOTNET := $(abspath $(BUILD))/dotnet
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(shell getconf _NPROCESSORS_ONLN)
 C_FILES = $(wildcard $(shell git ls-files -co --exclude-standard '*.c' '*.h'))
 # These need another system's headers.
-FOREIGN_FILES = $(wildcard src/base/windows/*.c)
+FOREIGN_FILES = $(wildcard src/base/windows/*.c src/base/web/*.c bindings/web/*.c tests/web/*.c)
 
 .PHONY: build demo test test-c test-sanitized test-python test-models bench lint format clean \
 	test-gpu bench-gpu bench-gpu-training gpu-build \
 	test-fuzz fuzz test-install test-clients dotnet test-dotnet bench-dotnet operators \
+	web demo-web test-web bench-web \
 	test-races packages bench-engines lint-format lint-python lint-c developer-build
 
 build: ## The libraries and the sard command
@@ -93,6 +94,29 @@ bench-dotnet: dotnet $(DOTNET)/models ## What strings and calls cost from .NET
 $(DOTNET)/models: tests/dotnet/write_models.py $(VENV)/.has-test
 	$(BIN)/python $< $@ && touch $@
 
+web: node_modules/.installed ## The npm package, in build/web
+	@scripts/install-system cmake wasm
+	@scripts/build-web $(BUILD)/web $(WEB_OPTIONS)
+	npm pack --silent --workspace sard-web --pack-destination $(BUILD)/web
+
+demo-web: web ## Serve a page on which to draw a digit or try a model
+	@python3 examples/web/serve.py $(ARGS)
+
+test-web: WEB_OPTIONS := -DSARD_TESTS=ON
+test-web: web developer-build $(VENV)/.has-web ## The package and the C tests in Chromium (downloads)
+	@scripts/install-system chromium
+	npm run --silent check
+	$(PYTHON) -m pytest tests/web $(ARGS)
+
+bench-web: web $(VENV)/.has-web ## Sard beside onnxruntime-web, in Chromium
+	@scripts/install-system chromium
+	$(PYTHON) -m bench.web $(ARGS)
+
+node_modules/.installed: package.json
+	@scripts/install-system npm
+	npm install --no-package-lock --ignore-scripts --no-audit --no-fund
+	@touch $@
+
 bench: developer-build $(VENV)/.has-bench ## Sard beside its peers; ARGS=--help for the choices
 	$(PYTHON) -m bench $(ARGS)
 
@@ -143,7 +167,7 @@ operators: developer-build ## Write docs/operators.md from the operator table
 	$(BIN)/python scripts/document_operators.py $(BUILD)/list_operators > docs/operators.md
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-races $(BUILD)-fuzz
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-races $(BUILD)-fuzz bindings/web/dist
 
 developer-build: $(VENV)/.has-test
 	@scripts/install-system compiler cmake ninja cmocka pcre2

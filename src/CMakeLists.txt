@@ -1,13 +1,15 @@
 # The library: `sard` is the shared one, and `sard_static` the static one that this tree links with.
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     ir/*.c ops/*.c onnx/*.c opt/*.c plan/*.c cpu/*.c cuda/*.c runtime/*.c)
+     ir/*.c ops/*.c onnx/*.c opt/*.c plan/*.c cpu/*.c runtime/*.c)
 file(GLOB simd_sources CONFIGURE_DEPENDS cpu/simd/*.c)
 list(FILTER sources EXCLUDE REGEX "/cpu/simd/")
 
 # Each folder in base is one kind of operating system.
 if(WIN32)
   set(system windows)
+elseif(WASM)
+  set(system web)
 else()
   set(system posix)
 endif()
@@ -24,14 +26,21 @@ add_library(sard_internal INTERFACE)
 target_include_directories(sard_internal INTERFACE ${PROJECT_SOURCE_DIR}/include .)
 target_compile_definitions(sard_internal INTERFACE _GNU_SOURCE SARD_BUILDING)
 
-# The GPU's kernels are compiled at run time, so the library holds their text.
-set(device_folder ${CMAKE_CURRENT_SOURCE_DIR}/cuda/kernels)
-file(GLOB device_sources CONFIGURE_DEPENDS ${device_folder}/*)
-add_custom_command(OUTPUT device_sources.c DEPENDS ${device_sources} cuda/embed.cmake
-                   COMMAND ${CMAKE_COMMAND} -DFOLDER=${device_folder} -DOUTPUT=device_sources.c
-                           -P ${CMAKE_CURRENT_SOURCE_DIR}/cuda/embed.cmake)
+if(WASM)
+  list(APPEND sources cuda/absent.c)
+else()
+  file(GLOB_RECURSE gpu_sources CONFIGURE_DEPENDS cuda/*.c)
+  list(FILTER gpu_sources EXCLUDE REGEX "/absent\\.c$")
+  # The GPU's kernels are compiled at run time, so the library holds their text.
+  set(device_folder ${CMAKE_CURRENT_SOURCE_DIR}/cuda/kernels)
+  file(GLOB device_sources CONFIGURE_DEPENDS ${device_folder}/*)
+  add_custom_command(OUTPUT device_sources.c DEPENDS ${device_sources} cuda/embed.cmake
+                     COMMAND ${CMAKE_COMMAND} -DFOLDER=${device_folder} -DOUTPUT=device_sources.c
+                             -P ${CMAKE_CURRENT_SOURCE_DIR}/cuda/embed.cmake)
+  list(APPEND sources ${gpu_sources} device_sources.c)
+endif()
 
-add_library(sard_core OBJECT ${sources} device_sources.c)
+add_library(sard_core OBJECT ${sources})
 target_link_libraries(sard_core PRIVATE sard_internal)
 set(objects $<TARGET_OBJECTS:sard_core>)
 
@@ -63,10 +72,15 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_variant(neon_dot neon "${dot_sources}" ${neon} -march=armv8.2-a+dotprod)
   add_instruction_set(neon ${neon})
 endif()
-add_instruction_set(portable)
+# A browser refuses a module with any instruction that it lacks, so each module has just this set.
+add_instruction_set(portable ${SARD_WASM_SIMD})
 
-add_library(sard SHARED ${objects})
 add_library(sard_static STATIC ${objects})
+if(WASM)
+  target_include_directories(sard_static PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  return()
+endif()
+add_library(sard SHARED ${objects})
 set_target_properties(sard PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 # The static library for users is one object, in which all but the public functions are local. So

@@ -22,6 +22,14 @@ target_include_directories(sard_test_support PUBLIC .)
 target_link_libraries(sard_test_support PUBLIC sard_internal sard_static ${CMOCKA_LIBRARY} m)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
+if(WASM) # The programs run in a browser: see web/test_programs.py.
+  list(FILTER test_sources EXCLUDE REGEX "^ort/|^base/test_files")
+  target_compile_definitions(cmocka PRIVATE _WASI_EMULATED_SIGNAL)
+  target_compile_definitions(cmocka PUBLIC _UINTPTR_T_DEFINED)
+  target_link_libraries(cmocka PRIVATE wasi-emulated-signal)
+  target_sources(sard_test_support PRIVATE web/program.c)
+  target_link_options(sard_test_support PUBLIC LINKER:--undefined=run,--wrap=file_write_through)
+endif()
 foreach(source ${test_sources})
   string(REGEX REPLACE "/test_(.*)\\.c$" "_\\1" name ${source})
   string(REPLACE "/" "_" name test_${name})
@@ -37,6 +45,10 @@ foreach(source ${test_sources})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+if(WASM)
+  return()
+endif()
 
 # Not a test: it shows the operator table to the Python tests and to `make operators`.
 add_executable(list_operators ${PROJECT_SOURCE_DIR}/scripts/list_operators.c)

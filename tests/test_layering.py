@@ -77,3 +77,12 @@ def test_a_forbidden_include_is_found(tmp_path, file, name):
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).write_text(text)
     assert list(forbidden_includes(tmp_path.resolve())) == [f"{file} includes {name}"]
+
+
+def test_the_stand_in_for_the_gpu_back_end_has_each_of_its_functions():
+    """Only the WebAssembly build links it, so no other would notice a gap."""
+    declared, defined = (
+        set(re.findall(r"^\w[\w *]*\b(cuda_\w+)\(", (REPOSITORY / file).read_text(), re.MULTILINE))
+        for file in ("src/cuda/cuda.h", "src/cuda/absent.c")
+    )
+    assert declared == defined != set()

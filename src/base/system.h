@@ -8,6 +8,8 @@
 
 #if defined(_WIN32)
 #include "base/windows/threads.h"
+#elif defined(__wasm__)
+#include "base/web/threads.h"
 #else
 #include "base/posix/threads.h"
 #endif

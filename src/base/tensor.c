@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+// So that no size in bytes overflows where size_t has 32 bits, whatever the type of element.
+#define ADDRESSABLE_ELEMENTS (SIZE_MAX / 16)
+
 Status dims_check(const int64_t *dims, int64_t rank, Error *error) {
     if (rank > MAX_RANK)
         return error_set(error, SARD_UNSUPPORTED, "the rank is %" PRId64 ", and Sard's limit is %d",
@@ -19,6 +22,11 @@ Status dims_check(const int64_t *dims, int64_t rank, Error *error) {
                 "the shape %s has more elements than any memory holds",
                 dims_text(dims, (int)rank).text);
     }
+    if ((uint64_t)count > ADDRESSABLE_ELEMENTS)
+        return error_set(error, SARD_NO_MEMORY,
+                         "the shape %s is too large for 32-bit memory, where a tensor has at most "
+                         "%zu elements",
+                         dims_text(dims, (int)rank).text, (size_t)ADDRESSABLE_ELEMENTS);
     return SARD_OK;
 }
 

@@ -232,7 +232,8 @@ static void plan_slabs(Binder *binder, Separable *step, int threads) {
     int64_t columns = step->expansion.columns, images = step->depthwise.rows.images;
     step->slabs = round_up(divide_up(columns, SLAB), images % threads == 0 ? 1 : threads);
     step->slabs = minimum(step->slabs, divide_up(columns, PANEL));
-    binder_need_scratch(binder, (size_t)(step->expansion.rows / images * SLAB) * sizeof(float));
+    size_t pixels = (size_t)(step->expansion.rows / images);
+    binder_need_scratch(binder, memory_size(pixels, SLAB * sizeof(float)));
 }
 
 static void plan_bands(Binder *binder, Separable *step, int threads) {

@@ -85,7 +85,8 @@ INLINE void accumulate(const Tile *tile, int rows, int vectors, bool fetches,
     const GemmBlock *block = tile->block;
     const int64_t depth = block->depth, panel_stride = block->panel_stride;
     const int64_t fetch_step = tile->fetch_step;
-    const float *right = block->panels + tile->column / PANEL * panel_stride;
+    const float *right = block->panels + tile->column / PANEL * panel_stride +
+                         (TILE_COLUMNS % PANEL ? tile->column % PANEL : 0);
     const char *fetch = fetches ? tile->fetch : (const char *)right;
     for (int64_t segment = 0; segment < block->segments; segment++) {
         if (block->padding && is_all_padding(tile, segment, rows)) {
@@ -165,12 +166,10 @@ INLINE void multiply_tile(const Tile *tile, int rows, int vectors, bool fetches)
 }
 
 // One function for each size of tile, so that each keeps its sums in registers.
-#if TILE_ROWS == 6
-#define EACH_HEIGHT(X, vectors) \
-    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
-#else
-#define EACH_HEIGHT(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors)
-#endif
+#define HEIGHTS_3(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors)
+#define HEIGHTS_5(X, vectors) HEIGHTS_3(X, vectors) X(4, vectors) X(5, vectors)
+#define HEIGHTS_6(X, vectors) HEIGHTS_5(X, vectors) X(6, vectors)
+#define EACH_HEIGHT NAME_FOR_SET(HEIGHTS, TILE_ROWS)
 #if TILE_VECTORS == 4
 #define EACH_SIZE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
 #else

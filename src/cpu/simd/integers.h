@@ -69,6 +69,11 @@ INLINE Words dot_quad(Words sums, const void *quad, Words s, bool narrow) {
 }
 #endif
 
+// Whether to tell dot_quad of weights that are narrow.
+#ifndef HAS_NARROW_PAYS
+INLINE bool narrow_pays(void) { return !HAS_DOT_BYTES; }
+#endif
+
 // Adds the product of a byte and a number of nine bits to each lane.
 #ifndef HAS_SMALL_PRODUCT
 INLINE Words add_small_product(Words sums, Words byte, Words number) {

@@ -251,7 +251,7 @@ typedef struct {
 
 static void describe_columns(const ByteStrip *strip, Columns *columns) {
     columns->count = round_up(strip->columns, BYTE_PANEL);
-    columns->narrow = !HAS_DOT_BYTES;
+    columns->narrow = narrow_pays();
     Mask any = {0};
     for (int64_t i = 0; i < columns->count; i += LANES) {
         const BytePanel *panel = panel_of(strip, i);

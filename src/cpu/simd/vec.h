@@ -17,6 +17,8 @@
 #include "cpu/simd/sets/avx2.h"
 #elif defined(WITH_NEON) // Every Arm64 build has NEON, the portable one too.
 #include "cpu/simd/sets/neon.h"
+#elif defined(__wasm_simd128__)
+#include "cpu/simd/sets/wasm.h"
 #else
 #include "cpu/simd/sets/portable.h"
 #endif

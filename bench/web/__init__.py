@@ -1,0 +1,1 @@
+"""Sard beside onnxruntime-web, in Chromium."""
