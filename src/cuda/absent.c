@@ -1,6 +1,8 @@
 // Stands in for the whole back end on a platform that can have no NVIDIA GPU.
 #include "cuda/cuda.h"
 
+const char *const way_names[WAY_COUNT + 1] = {"fastest"};
+
 static Status refuse(Error *error) {
     return error_set(error, SARD_DEVICE_ERROR, "this build of Sard computes on the CPU alone");
 }
@@ -27,6 +29,16 @@ Status cuda_device(int index, const Device **device, Error *error) {
 
 void cuda_report_counters(const Backend *backend, SardCounterReport report, void *user) {
     (void)backend, (void)report, (void)user;
+}
+
+Label cuda_libraries_used(const Backend *backend) {
+    (void)backend;
+    return (Label){""};
+}
+
+Label cuda_libraries_here(const char *used) {
+    (void)used;
+    return (Label){""};
 }
 
 bool cuda_probe(void (*report)(void *user, const SardFinding *finding), void *user) {
