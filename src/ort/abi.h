@@ -80,6 +80,11 @@ typedef struct OrtRunOptions OrtRunOptions;
 typedef struct OrtIoBinding OrtIoBinding;
 typedef struct OrtMemoryInfo OrtMemoryInfo;
 typedef struct OrtValue OrtValue;
+typedef struct OrtCustomOpDomain OrtCustomOpDomain;
+typedef struct OrtKernelInfo OrtKernelInfo;
+typedef struct OrtKernelContext OrtKernelContext;
+typedef struct OrtLogger OrtLogger;
+typedef struct OrtApi OrtApi;
 typedef struct OrtModelCompilationOptions OrtModelCompilationOptions;
 typedef struct OrtTypeInfo OrtTypeInfo, OrtTensorTypeAndShapeInfo, OrtSequenceTypeInfo,
     OrtMapTypeInfo, OrtOptionalTypeInfo;
@@ -103,7 +108,7 @@ struct OrtAllocator {
     void (*GetStats)(void), (*AllocOnStream)(void), (*Shrink)(void); // May be NULL.
 };
 
-// These two go on with fields that Sard has no use for.
+// These three go on with fields that Sard has no use for.
 typedef struct {
     int device_id;
     int cudnn_conv_algo_search;
@@ -132,9 +137,44 @@ typedef struct {
     const char *trt_engine_cache_path;
 } OrtTensorRTProviderOptions;
 
+typedef struct {
+    uint32_t version;
+    int32_t logging_severity_level;
+    const char *log_id;
+    OrtLoggingFunction custom_logging_function;
+    void *custom_logging_param;
+    const OrtThreadingOptions *threading_options;
+} OrtEnvCreationOptions;
+
+typedef enum {
+    INPUT_OUTPUT_REQUIRED = 0,
+    INPUT_OUTPUT_OPTIONAL = 1,
+    INPUT_OUTPUT_VARIADIC = 2,
+} OrtCustomOpInputOutputCharacteristic;
+
+// It ends sooner or later than this, by its version.
+typedef struct OrtCustomOp OrtCustomOp;
+struct OrtCustomOp {
+    uint32_t version;
+    void *(*CreateKernel)(const OrtCustomOp *op, const OrtApi *api, const OrtKernelInfo *info);
+    const char *(*GetName)(const OrtCustomOp *op);
+    const char *(*GetExecutionProviderType)(const OrtCustomOp *op);
+    ONNXTensorElementDataType (*GetInputType)(const OrtCustomOp *op, size_t index);
+    size_t (*GetInputTypeCount)(const OrtCustomOp *op);
+    ONNXTensorElementDataType (*GetOutputType)(const OrtCustomOp *op, size_t index);
+    size_t (*GetOutputTypeCount)(const OrtCustomOp *op);
+    void (*KernelCompute)(void *kernel, OrtKernelContext *context);
+    void (*KernelDestroy)(void *kernel);
+    OrtCustomOpInputOutputCharacteristic (*GetInputCharacteristic)(const OrtCustomOp *, size_t);
+    OrtCustomOpInputOutputCharacteristic (*GetOutputCharacteristic)(const OrtCustomOp *, size_t);
+    void (*unused[5])(void); // On memory types, and limits on repeated ports.
+    OrtStatus *(*CreateKernelV2)(const OrtCustomOp *op, const OrtApi *api,
+                                 const OrtKernelInfo *info, void **kernel);
+    OrtStatus *(*KernelComputeV2)(void *kernel, OrtKernelContext *context);
+};
+
 // ---- The tables of functions ----
 
-typedef struct OrtApi OrtApi;
 typedef struct OrtCompileApi OrtCompileApi;
 
 #define RETURNS(type, name, ...) type (*name)(__VA_ARGS__);

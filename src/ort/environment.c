@@ -18,7 +18,7 @@ static OrtEnv shared;
 static Mutex lock = MUTEX_INITIALIZER;
 
 void logger_write(void *user, SardLogLevel level, const char *message) {
-    static const char *const labels[] = {"detail", "info", "warning"};
+    static const char *const labels[] = {"detail", "info", "warning", "error", "fatal"};
     const Logger *logger = user;
     if ((int)level < logger->severity) return;
     if (logger->function)
@@ -76,6 +76,15 @@ OrtStatus *CreateEnv(OrtLoggingLevel severity, const char *id, OrtEnv **environm
     return CreateEnvWithCustomLogger(NULL, NULL, severity, id, environment);
 }
 
+// Its config entries concern plug-in providers alone.
+OrtStatus *CreateEnvWithOptions(const OrtEnvCreationOptions *options, OrtEnv **environment) {
+    REQUIRE_GIVEN(options);
+    return CreateEnvWithCustomLoggerAndGlobalThreadPools(
+        options->custom_logging_function, options->custom_logging_param,
+        (OrtLoggingLevel)options->logging_severity_level, options->log_id,
+        options->threading_options, environment);
+}
+
 void ReleaseEnv(OrtEnv *environment) {
     mutex_lock(&lock);
     if (environment && environment->references) environment->references--;
@@ -101,3 +110,30 @@ OrtStatus *SetGlobalIntraOpNumThreads(OrtThreadingOptions *options, int threads)
 }
 
 void ReleaseThreadingOptions(OrtThreadingOptions *options) { free(options); }
+
+// ---- Custom operators write to the environment's log ----
+
+OrtStatus *KernelInfo_GetLogger(const OrtKernelInfo *info UNUSED, const OrtLogger **logger) {
+    *logger = &shared.logger;
+    return NULL;
+}
+
+OrtStatus *KernelContext_GetLogger(const OrtKernelContext *context, const OrtLogger **logger) {
+    return KernelInfo_GetLogger(context->info, logger);
+}
+
+OrtStatus *Logger_GetLoggingSeverityLevel(const OrtLogger *logger, OrtLoggingLevel *severity) {
+    mutex_lock(&lock);
+    *severity = (OrtLoggingLevel)logger->severity;
+    mutex_unlock(&lock);
+    return NULL;
+}
+
+OrtStatus *Logger_LogMessage(const OrtLogger *logger UNUSED, OrtLoggingLevel severity,
+                             const char *message, const OrtChar *file UNUSED, int line UNUSED,
+                             const char *function UNUSED) {
+    REQUIRE(message && severity <= ORT_LOGGING_LEVEL_FATAL, "the message or its level is wrong");
+    Logger current = environment_logger(&shared, (Logger){.severity = -1});
+    logger_write(&current, (SardLogLevel)severity, message);
+    return NULL;
+}

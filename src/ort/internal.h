@@ -95,7 +95,7 @@ OrtStatus *give_text(const char *text, OrtAllocator *allocator, char **copy);
 
 // ---- environment.c ----
 
-typedef struct {
+typedef struct OrtLogger {
     OrtLoggingFunction function; // NULL writes to standard error.
     void *user;
     int severity; // Negative where a session follows the environment.
@@ -108,6 +108,45 @@ void logger_write(void *user, SardLogLevel level, const char *message);
 Logger environment_logger(const OrtEnv *environment, Logger own);
 int environment_threads(const OrtEnv *environment);
 
+// ---- additions.c ----
+
+// A domain of operators, or else a name with an initializer's value or a file's contents.
+typedef struct Addition {
+    struct Addition *next;
+    const OrtCustomOpDomain *domain; // The caller keeps it, as it does a file.
+    char *name;
+    OrtValue *value;
+    SardString file;
+} Addition;
+
+// Appends a copy.
+OrtStatus *additions_append(Addition **list, const Addition *addition);
+void additions_free(Addition *list);
+OrtStatus *additions_translate(const Addition *list, SardOptions *options);
+
+// ---- custom.c, kernel.c ----
+
+enum { MOST_PORTS = 24 }; // As sard.h allows a custom operator.
+
+struct OrtKernelInfo {
+    const OrtCustomOp *op;
+    char domain[128];
+    SardCall call; // Without its inputs.
+    SardElementType input_types[MOST_PORTS], output_types[MOST_PORTS];
+};
+
+struct OrtKernelContext {
+    const OrtKernelInfo *info;
+    OrtValue *inputs[MOST_PORTS], *outputs[MOST_PORTS];
+};
+
+// Adds those of the domain's operators that no earlier addition has.
+OrtStatus *domain_translate(const Addition *additions, const OrtCustomOpDomain *domain,
+                            SardOptions *options);
+
+// Fills the caller's buffer, if there is one, and says how many bytes the text needs.
+OrtStatus *fill_text(const char *text, char *buffer, size_t *room);
+
 // ---- options.c ----
 
 struct OrtSessionOptions {
@@ -115,6 +154,7 @@ struct OrtSessionOptions {
     OrtKeyValuePairs provider; // The options of the GPU providers.
     OrtKeyValuePairs entries;  // From AddSessionConfigEntry.
     char *profile_prefix;      // NULL unless profiling is on.
+    Addition *additions;
     Logger logger;
     bool prefers_cpu, uses_global_threads, uses_memory_pattern;
     ExecutionMode execution_mode;
@@ -145,6 +185,7 @@ struct OrtValue {
 
 // Takes a reference of its own. An optional that holds something becomes that thing.
 OrtStatus *value_wrap(SardValue *value, OrtValue **wrapped);
+OrtStatus *value_borrow(const SardTensor *tensor, OrtValue **value);
 OrtValue *value_retain(const OrtValue *value);
 
 // Fails for a value of another kind.

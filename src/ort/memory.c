@@ -183,6 +183,14 @@ OrtStatus *CreateAllocator(const OrtSession *session UNUSED, const OrtMemoryInfo
     return NULL;
 }
 
+// There is one for the host alone.
+OrtStatus *GetSharedAllocator(OrtEnv *environment UNUSED, const OrtMemoryInfo *memory,
+                              OrtAllocator **allocator) {
+    REQUIRE_GIVEN(memory);
+    *allocator = is_named(memory, HOST_NAME) ? &host_allocator.functions : NULL;
+    return NULL;
+}
+
 void ReleaseAllocator(OrtAllocator *allocator) {
     if (allocator != &host_allocator.functions) free(allocator);
 }

@@ -14,6 +14,9 @@ static OrtStatus *copy_options(const OrtSessionOptions *source, OrtSessionOption
     *copy = *source;
     copy->settings = copy->provider = copy->entries = (OrtKeyValuePairs){0};
     copy->profile_prefix = NULL;
+    copy->additions = NULL;
+    for (const Addition *addition = source->additions; addition; addition = addition->next)
+        TRY(additions_append(&copy->additions, addition));
     TRY(pairs_merge(&copy->settings, &source->settings));
     TRY(pairs_merge(&copy->provider, &source->provider));
     TRY(pairs_merge(&copy->entries, &source->entries));
@@ -37,6 +40,7 @@ void ReleaseSessionOptions(OrtSessionOptions *options) {
     pairs_clear(&options->settings);
     pairs_clear(&options->provider);
     pairs_clear(&options->entries);
+    additions_free(options->additions);
     free(options->profile_prefix);
     free(options);
 }
@@ -93,17 +97,12 @@ OrtStatus *HasSessionConfigEntry(const OrtSessionOptions *options, const char *k
     return NULL;
 }
 
-// A NULL buffer asks for the size alone.
 OrtStatus *GetSessionConfigEntry(const OrtSessionOptions *options, const char *key, char *buffer,
                                  size_t *size) {
     REQUIRE_GIVEN(key);
     const char *value = GetKeyValue(&options->entries, key);
     REQUIRE(value, "the session config entry '%s' is not set", key);
-    size_t room = *size;
-    *size = strlen(value) + 1;
-    REQUIRE(!buffer || room >= *size, "the buffer has %zu bytes, expected %zu", room, *size);
-    if (buffer) memcpy(buffer, value, *size);
-    return NULL;
+    return fill_text(value, buffer, size);
 }
 
 OrtStatus *GetSessionOptionsConfigEntries(const OrtSessionOptions *options,
@@ -202,6 +201,7 @@ OrtStatus *options_translate(const OrtEnv *environment, const OrtSessionOptions 
         snprintf(threads, sizeof threads, "%d", environment_threads(environment));
         TRY_SARD(sard_options_set(*result, "threads", threads, &error));
     }
+    TRY(additions_translate(options->additions, *result));
     TRY(apply(&options->provider, logger, *result));
     return apply(&options->entries, logger, *result);
 }

@@ -98,6 +98,11 @@ static OrtStatus *create_tensor(const SardTensor *tensor, const OrtMemoryInfo *m
     return NULL;
 }
 
+OrtStatus *value_borrow(const SardTensor *tensor, OrtValue **value) {
+    OrtMemoryInfo memory = memory_on(tensor->device);
+    return create_tensor(tensor, &memory, NULL, value);
+}
+
 OrtStatus *CreateTensorAsOrtValue(OrtAllocator *allocator, const int64_t *dims, size_t rank,
                                   ONNXTensorElementDataType type, OrtValue **value) {
     const OrtMemoryInfo *memory;

@@ -2,6 +2,8 @@
 #include <onnxruntime_c_api.h>
 #include <stddef.h>
 
+typedef ORTCHAR_T OrtChar;
+
 #define HAS_TYPE(name, type) __builtin_types_compatible_p(__typeof__(((TABLE *)0)->name), type)
 #define IS_NEXT(name) (offsetof(TABLE, name) == (__COUNTER__ - FIRST) * sizeof(void *))
 
