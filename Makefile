@@ -4,6 +4,8 @@ VENV ?= .venv
 BUILD ?= build
 SANITIZE ?= address,undefined
 ARGS ?=
+# Besides this machine's own, the NuGet package carries these.
+PLATFORMS ?= linux-arm64 windows-x64
 
 # ONNX Runtime, the peer in tests and benchmarks, otherwise reports its use.
 export ORT_DISABLE_TELEMETRY := 1
@@ -20,6 +22,7 @@ FOREIGN_FILES = $(wildcard src/base/windows/*.c src/base/web/*.c bindings/web/*.
 	test-gpu bench-gpu bench-gpu-training gpu-build \
 	test-fuzz fuzz test-install test-clients dotnet test-dotnet bench-dotnet operators \
 	web demo-web test-web bench-web \
+	test-platforms test-emulated linux-arm64 windows-x64 macos-arm64 \
 	test-races packages bench-engines lint-format lint-python lint-c developer-build
 
 build: ## The libraries and the sard command
@@ -61,6 +64,28 @@ test-install: developer-build $(VENV)/.has-install ## Each way of installing (do
 test-clients: developer-build $(VENV)/.has-zoo ## ONNX Runtime's own clients on Sard (downloads)
 	$(PYTHON) -m pytest tests/clients $(ARGS)
 
+linux-arm64 windows-x64: ## Cross-compile, in build-PLATFORM
+	@scripts/install-system cmake ninja $@
+	@scripts/build $(BUILD)-$@ --toolchain cmake/$@.cmake $(CROSS_OPTIONS)
+
+macos-arm64: $(VENV)/.has-macos
+	@scripts/install-system cmake ninja
+	@scripts/build $(BUILD)-$@ --toolchain cmake/$@.cmake -DCMAKE_C_COMPILER_LAUNCHER= \
+		-DZIG=$$($(BIN)/python -c 'import ziglang; print(ziglang.__path__[0])')/zig
+
+test-platforms: test-emulated test-web ## Arm, Windows, macOS and the web (downloads)
+
+test-emulated: CROSS_OPTIONS = -DSARD_TESTS=ON
+test-emulated: export WINEPREFIX = $(abspath $(BUILD))/wine
+test-emulated: export WINEDEBUG = -all
+test-emulated: export LC_ALL = C.UTF-8
+test-emulated: developer-build $(VENV)/.has-zoo linux-arm64 windows-x64 macos-arm64 dotnet
+	@scripts/install-system emulators
+	wineboot --init
+	$(CTEST) --test-dir $(BUILD)-linux-arm64
+	$(CTEST) --test-dir $(BUILD)-windows-x64
+	$(PYTHON) -m pytest tests/platforms $(ARGS)
+
 test-fuzz: ## A short, seeded run of each fuzz target
 	@$(MAKE) --no-print-directory fuzz ARGS="-seed=1 -runs=3000 -max_total_time=30"
 
@@ -74,9 +99,9 @@ fuzz: developer-build ## Run each of FUZZ_TARGETS for 20 minutes; ARGS are libFu
 	cd $(BUILD)-fuzz && for target in $(FUZZ_TARGETS); do \
 		./fuzz_$$target -max_total_time=1200 -timeout=120 $(ARGS) corpus/$$target || exit; done
 
-dotnet: build ## The NuGet package, in build/dotnet
+dotnet: build $(PLATFORMS) ## The NuGet package, in build/dotnet
 	scripts/dotnet pack bindings/dotnet/Sard --artifacts-path $(DOTNET)/artifacts \
-		--output $(DOTNET) -p:NativeLibrary=$(abspath $(BUILD))/libsard.so
+		--output $(DOTNET) -p:SardBuild=$(abspath $(BUILD)) -p:SardPlatforms="$(PLATFORMS)"
 
 test-dotnet: dotnet $(DOTNET)/models ## Install that package in new projects, and test it
 	sed -n '/^```csharp/,/^```$$/{/^```/!p}' docs/dotnet.md > $(DOTNET)/Example.cs
@@ -167,7 +192,8 @@ operators: developer-build ## Write docs/operators.md from the operator table
 	$(BIN)/python scripts/document_operators.py $(BUILD)/list_operators > docs/operators.md
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-races $(BUILD)-fuzz bindings/web/dist
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-races $(BUILD)-fuzz bindings/web/dist \
+		$(BUILD)-linux-arm64 $(BUILD)-windows-x64 $(BUILD)-macos-arm64
 
 developer-build: $(VENV)/.has-test
 	@scripts/install-system compiler cmake ninja cmocka pcre2

@@ -1,8 +1,11 @@
-# macOS on Apple silicon with Zig's C compiler, which needs no SDK. Nothing here can run its programs.
-# The variable ZIG names the `zig` program, unless that is on the path.
+# macOS on Apple silicon with Zig's C compiler, which needs no SDK. Its programs cannot run here.
+
+find_program(ZIG zig REQUIRED)
+set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES ZIG)
 
 set(CMAKE_SYSTEM_NAME Darwin)
 set(CMAKE_SYSTEM_PROCESSOR arm64)
-set(CMAKE_C_COMPILER ${CMAKE_CURRENT_LIST_DIR}/zig/cc)
-set(CMAKE_AR ${CMAKE_CURRENT_LIST_DIR}/zig/ar CACHE FILEPATH "")
-set(CMAKE_RANLIB true CACHE FILEPATH "") # Zig's ar writes the index itself.
+set(CMAKE_C_COMPILER ${ZIG} cc -target aarch64-macos)
+set(CMAKE_C_FLAGS_INIT -g0) # Zig's default is the opposite.
+set(CMAKE_C_ARCHIVE_CREATE "\"${ZIG}\" ar --format=darwin qcs <TARGET> <OBJECTS>")
+set(CMAKE_C_ARCHIVE_FINISH "")

@@ -26,7 +26,7 @@ add_library(sard_internal INTERFACE)
 target_include_directories(sard_internal INTERFACE ${PROJECT_SOURCE_DIR}/include .)
 target_compile_definitions(sard_internal INTERFACE _GNU_SOURCE SARD_BUILDING)
 
-if(WASM)
+if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
   list(APPEND sources cuda/absent.c)
 else()
   file(GLOB_RECURSE gpu_sources CONFIGURE_DEPENDS cuda/*.c)

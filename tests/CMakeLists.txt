@@ -54,9 +54,12 @@ endif()
 add_executable(list_operators ${PROJECT_SOURCE_DIR}/scripts/list_operators.c)
 target_link_libraries(list_operators PRIVATE sard_internal sard_static)
 
-# Run by tests/models/test_callers.py.
+# Run by the Python tests beside them.
 if(TARGET sard_command_parts)
-  add_executable(callers models/callers.c)
-  target_link_libraries(callers PRIVATE sard_command_parts)
-  set_target_properties(callers PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  foreach(source models/callers.c platforms/run_models.c)
+    cmake_path(GET source STEM name)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE sard_command_parts)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  endforeach()
 endif()

@@ -12,9 +12,13 @@ static float picture[SIDE][SIDE];
 static float probabilities[DIGITS];
 
 static double seconds_now(void) {
+#ifdef TIME_UTC
     struct timespec now;
     timespec_get(&now, TIME_UTC);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+#else // MinGW's C library lacks it, but there clock counts time as it passes.
+    return (double)clock() / CLOCKS_PER_SEC;
+#endif
 }
 
 // A sample is a line: the digit that was written, then the ink in each cell.

@@ -46,7 +46,7 @@ static void assert_fails(Status status, Status code, const Error *error, const c
 
 static void a_long_path_in_any_letters_is_written_replaced_and_read(void **state) {
     Error error;
-    const char *root = scratch_folder(*state), *folder = root;
+    const char *folder = scratch_folder(*state);
     while (strlen(folder) < 600)
         folder = scratch_path(*state, folder, "modèles 模型 🙂 and a long name");
     ASSERT_OK(folder_create(folder, &error), &error);
@@ -57,8 +57,6 @@ static void a_long_path_in_any_letters_is_written_replaced_and_read(void **state
     assert_file_holds(path, "new\r\n\x1A\n");
     assert_true(file_exists(path) && !folder_exists(path));
     assert_true(folder_exists(folder) && !file_exists(folder));
-    assert_string_equal(path_name(path_resolve(*state, path)), "модель.onnx");
-    assert_true(path_is_inside(*state, path, root));
 
     FILE *stream = stream_open(path, false);
     assert_non_null(stream);
@@ -97,13 +95,14 @@ static void failures_name_the_path_and_the_cause(void **state) {
 
 static void a_path_is_inside_only_the_folders_above_it(void **state) {
     Error error;
-    const char *root = scratch_folder(*state), *folder = scratch_path(*state, root, "a");
-    const char *sibling = scratch_path(*state, root, "ab");
+    const char *root = scratch_folder(*state), *folder = scratch_path(*state, root, "模");
+    const char *sibling = scratch_path(*state, root, "模型");
     ASSERT_OK(folder_create(folder, &error), &error);
     ASSERT_OK(write_text(sibling, "a", &error), &error);
+    assert_string_equal(path_name(path_resolve(*state, sibling)), "模型");
     assert_false(path_is_inside(*state, sibling, folder));
     for (const char *separator = PATH_SEPARATORS; *separator; separator++) {
-        const char *path = path_join(*state, folder, arena_format(*state, "..%cab", *separator));
+        const char *path = path_join(*state, folder, arena_format(*state, "..%c模型", *separator));
         assert_false(path_is_inside(*state, path, folder));
         assert_true(path_is_inside(*state, path, root));
         assert_true(path_is_absolute(arena_format(*state, "%ca", *separator)));

@@ -3,7 +3,6 @@
 // different orders on one engine, and must get the very bits that a lone caller gets on another.
 #include "../../cli/tensor.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,7 +16,7 @@ typedef struct {
     SardEngine *engine; // Each caller frees a reference, so the last to end frees the engine.
     const Case *cases;
     size_t case_count, number;
-    pthread_t thread;
+    Thread thread;
 } Caller;
 
 static SardEngine *load(const char *path, const char *threads) {
@@ -80,10 +79,10 @@ int main(int count, char **words) {
     Caller callers[CALLERS];
     for (size_t i = 0; i < CALLERS; i++) {
         callers[i] = (Caller){sard_engine_retain(shared), cases, case_count, .number = i};
-        if (pthread_create(&callers[i].thread, NULL, call, &callers[i])) fail("no thread started");
+        if (!thread_start(&callers[i].thread, call, &callers[i])) fail("no thread started");
     }
     sard_engine_free(shared);
-    for (size_t i = 0; i < CALLERS; i++) pthread_join(callers[i].thread, NULL);
+    for (size_t i = 0; i < CALLERS; i++) thread_join(callers[i].thread);
     printf("%d runs agreed\n", CALLERS * RUNS_EACH);
     free(cases);
     return EXIT_SUCCESS;

@@ -1,11 +1,12 @@
-"""The inner loops of Arm's matrix products, read in the disassembly, keep their sums in registers."""
+"""The inner loops of Arm's products, read in the disassembly, keep their sums in registers."""
 
 import re
 
 import pytest
-from support.front import BUILD, execute
+from emulators import build_of
+from support.front import execute
 
-OBJECTS = BUILD.with_name(f"{BUILD.name}-linux-arm64") / "src/CMakeFiles"
+OBJECTS = build_of("linux-arm64") / "src/CMakeFiles"
 INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\t(\S+)\t?(.*)$", re.MULTILINE)
 BRANCH = re.compile(r"b|b\.\w+|[ct]bn?z")
 VECTOR_ON_STACK = re.compile(r"[qdsv{].*\[(sp|x29)")

@@ -3,6 +3,7 @@
 
 #include "base/windows/wide.h"
 
+#include <direct.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>

@@ -53,15 +53,18 @@ static const struct {
                SYMBOL(get_error_message)};
 
 static Status library_load(Library *library, Error *error) {
-    void *handle = library_open("libpcre2-8.so.0");
-    if (!handle) handle = library_open("libpcre2-8.0.dylib");
+    static const char *const names[] = {"libpcre2-8.so.0", "libpcre2-8.0.dylib", "pcre2-8.dll",
+                                        "libpcre2-8-0.dll"};
+    void *handle = NULL;
+    for (size_t i = 0; i < COUNT_OF(names) && !handle; i++) handle = library_open(names[i]);
     for (size_t i = 0; i < COUNT_OF(symbols); i++) {
         void *function = handle ? library_symbol(handle, symbols[i].name) : NULL;
         if (!function)
             return error_set(error, SARD_UNSUPPORTED,
                              "regular expressions need the PCRE2 library, version 10.30 or later, "
-                             "and libpcre2-8.so.0 was not found; install the package libpcre2-8-0 "
-                             "(Debian, Ubuntu) or pcre2 (others)");
+                             "which was not found; install the package libpcre2-8-0 "
+                             "(Debian, Ubuntu) or pcre2 (others), or on Windows put pcre2-8.dll "
+                             "beside the program");
         memcpy((char *)library + symbols[i].offset, (const void *)&function, sizeof function);
     }
     return SARD_OK;
