@@ -4,6 +4,7 @@
 #include "base/pool.h"
 #include "base/system.h"
 #include "cpu/cpu.h"
+#include "ops/random.h"
 #include "plan/plan.h"
 #include "runtime/api.h"
 #include "runtime/context.h"
@@ -181,6 +182,7 @@ static Status build(SardEngine *engine, ModelSource source, const SardOptions *o
         loading.source.threads = host->threads;
     }
     TRY(prepare_model(&loading, error));
+    if (options->seed >= 0) graph_seed(engine->model.graph, (uint64_t)options->seed);
     if (!host || engine_file_is_rewrapped(&loading)) return engine_file_save(&loading, error);
     return device ? build_for_device(&loading, host, device, error)
                   : build_for_host(&loading, host, error);

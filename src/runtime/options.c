@@ -19,8 +19,8 @@ struct Option {
     const char *const *choices; // Then NULL.
 };
 
-const SardOptions default_options = {.optimization = OPTIMIZE_ALL,
-                                     .cuda = {.tf32 = true, .graphs = true}};
+const SardOptions default_options = {
+    .optimization = OPTIMIZE_ALL, .seed = -1, .cuda = {.tf32 = true, .graphs = true}};
 
 static void *member_of(SardOptions *options, const Option *option) {
     return (char *)options + option->offset;
@@ -182,6 +182,7 @@ static const Option table[] = {
     {"precision", parse_choice, MEMBER(precision), CHOICES("fp32", "fp16", "bf16")},
     {"optimization", parse_choice, MEMBER(optimization), CHOICES("none", "basic", "all")},
     {"kernels", parse_choice, MEMBER(kernels), CHOICES("tuned", "reference")},
+    {"seed", parse_count, MEMBER(seed)},
     {"instruction_set", parse_text, MEMBER(instruction_set)},
     {"disabled_rules", parse_text, MEMBER(disabled_rules)},
     {"optimized_model_path", parse_text, MEMBER(optimized_model_path)},

@@ -40,6 +40,7 @@ struct SardOptions {
     Precision precision;
     OptimizeLevel optimization;
     KernelChoice kernels;
+    int64_t seed; // Negative if none is given.
     const char *instruction_set;
     const char *disabled_rules;
     const char *optimized_model_path;

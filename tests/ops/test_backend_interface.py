@@ -1,7 +1,7 @@
 """What `sard.backend` offers beyond the calls that ONNX's suite makes."""
 
 import pytest
-from support.graphs import assert_close, build_op, f32
+from support.graphs import assert_close, build_op, f32, op
 
 import sard.backend
 
@@ -20,3 +20,12 @@ def test_a_wrong_device_option_or_number_of_inputs_is_refused():
         sard.backend.prepare(MODEL, speed=11)
     with pytest.raises(ValueError, match="0 inputs were given, expected 1"):
         sard.backend.run_model(MODEL, [])
+
+
+def test_a_single_node_runs_at_the_opset_asked_for():
+    x = f32([[1, -2]])
+    assert_close(sard.backend.run_node(op("Clip", "x _ high", "y"), [x, f32(0)]), [f32([[0, -2]])])
+    old = op("Squeeze", "x", "y", axes=[0])
+    assert_close(sard.backend.run_node(old, [x], opset_version=11), [x[0]])
+    with pytest.raises(ValueError, match="2 inputs were given, expected 1"):
+        sard.backend.run_node(old, [x, x])

@@ -11,13 +11,25 @@ static void log_message(void *lowest, SardLogLevel level, const char *message) {
         fprintf(stderr, "sard: %s: %s\n", labels[level], message);
 }
 
+// A setting is a name with an option's text, an initializer's value, or the bytes of a file.
 static bool apply_setting(SardOptions *options, PyObject *setting) {
     const char *name;
     PyObject *value;
-    if (!PyArg_Parse(setting, "(sO&)", &name, PyUnicode_FSConverter, &value)) return false;
+    if (!PyArg_Parse(setting, "(sO)", &name, &value)) return false;
     SardError error;
-    SardStatus status = sard_options_set(options, name, PyBytes_AsString(value), &error);
-    Py_DECREF(value);
+    SardStatus status;
+    if (PyBytes_Check(value)) {
+        status = sard_options_add_file(options, name, PyBytes_AsString(value),
+                                       (size_t)PyBytes_Size(value), &error);
+    } else if (PyUnicode_Check(value)) {
+        if (!PyUnicode_FSConverter(value, &value)) return false;
+        status = sard_options_set(options, name, PyBytes_AsString(value), &error);
+        Py_DECREF(value);
+    } else {
+        SardValue *tensor = value_unwrap(value);
+        if (!tensor) return false;
+        status = sard_options_add_initializer(options, name, tensor, &error);
+    }
     // Programs pass keys meant for any runtime and version, and expect them to be accepted.
     if (status == SARD_UNSUPPORTED)
         return PyErr_WarnFormat(PyExc_UserWarning, 3, "setting ignored: %s", error.message) == 0;

@@ -12,6 +12,7 @@ from ._environment import (
     get_build_info,
     get_version_string,
     preload_dlls,
+    print_debug_info,
     set_default_logger_verbosity,
 )
 from ._errors import (
@@ -31,6 +32,18 @@ from ._errors import (
     RuntimeException,
 )
 from ._errors import NotImplemented as NotImplemented
+from ._memory import (
+    OrtAllocatorType,
+    OrtArenaCfg,
+    OrtDevice,
+    OrtDeviceMemoryType,
+    OrtDeviceVendorId,
+    OrtMemoryInfo,
+    OrtMemoryInfoDeviceType,
+    OrtMemType,
+    create_and_register_allocator,
+    create_and_register_allocator_v2,
+)
 from ._model import ModelMetadata, NodeArg
 from ._options import (
     ExecutionMode,
@@ -39,12 +52,24 @@ from ._options import (
     RunOptions,
     SessionOptions,
     set_default_logger_severity,
+    set_global_thread_pool_sizes,
+    set_seed,
 )
-from ._providers import get_all_providers, get_available_providers, get_device
+from ._providers import (
+    OrtEpDevice,
+    OrtHardwareDevice,
+    OrtHardwareDeviceType,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    get_ep_devices,
+    register_execution_provider_library,
+)
 from ._session import InferenceSession
 from ._values import OrtValue, copy_tensors
 
 __version__ = _native.version
+SessionIOBinding = IOBinding  # Its name in ONNX Runtime's extension, which annotations use.
 
 # NotImplemented is left out, since `import *` would hide Python's own.
 __all__ = [
@@ -69,23 +94,42 @@ __all__ = [
     "NoSuchFile",
     "NodeArg",
     "NotFound",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
     "OrtCompileApiFlags",
+    "OrtDevice",
+    "OrtDeviceMemoryType",
+    "OrtDeviceVendorId",
+    "OrtEpDevice",
+    "OrtHardwareDevice",
+    "OrtHardwareDeviceType",
+    "OrtMemType",
+    "OrtMemoryInfo",
+    "OrtMemoryInfoDeviceType",
     "OrtValue",
     "RunOptions",
     "RuntimeException",
+    "SessionIOBinding",
     "SessionOptions",
     "copy_tensors",
+    "create_and_register_allocator",
+    "create_and_register_allocator_v2",
     "disable_telemetry_events",
     "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
     "get_build_info",
     "get_device",
+    "get_ep_devices",
     "get_version_string",
     "preload_dlls",
+    "print_debug_info",
+    "register_execution_provider_library",
     "replace_onnxruntime",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
+    "set_seed",
 ]
 
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ._errors import InvalidArgument, error
-from ._values import HOST, OrtValue, device_named, tensor_at
+from ._memory import HOST, device_named
+from ._values import OrtValue, tensor_at
 
 if TYPE_CHECKING:
     from ._native import Device, Value

@@ -1,6 +1,7 @@
-"""Functions that programs call to set ONNX Runtime up, and that Sard has no need of."""
+"""The version, and the functions that set ONNX Runtime up in ways that Sard has no need of."""
 
 from ._native import version
+from ._providers import get_available_providers
 
 
 def get_version_string() -> str:
@@ -9,6 +10,12 @@ def get_version_string() -> str:
 
 def get_build_info() -> str:
     return f"Sard {version}"
+
+
+def print_debug_info() -> None:
+    print(
+        f"{get_build_info()}, with {', '.join(get_available_providers())}. `sard doctor` says more."
+    )
 
 
 def disable_telemetry_events() -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, final
 
-from ._options import RunOptions
+from ._options import RunOptions, Settings
 
 # Kind and index.
 Device: TypeAlias = tuple[int, int]
@@ -45,7 +45,7 @@ class Value:
 @final
 class Engine:
     def __new__(
-        cls, path_or_bytes: str | bytes, settings: list[tuple[str, str]], log_severity: int, /
+        cls, path_or_bytes: str | bytes, settings: Settings, log_severity: int, /
     ) -> Engine: ...
     def inputs(self) -> list[Port]: ...
     def outputs(self) -> list[Port]: ...

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from ._errors import unsupported
+from ._errors import InvalidArgument, error, unsupported
 from ._native import Canceller
 
-Settings = list[tuple[str, str]]
+if TYPE_CHECKING:
+    from ._providers import OrtEpDevice
+    from ._values import OrtValue
+
+# A name with an option's text, an initializer's value, or the bytes of a file.
+Settings = list[tuple[str, Any]]
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -31,6 +38,16 @@ class ExecutionOrder(IntEnum):
     MEMORY_EFFICIENT = 2
 
 
+@dataclass
+class _Defaults:
+    """What holds for every later session of the process."""
+
+    severity: int = 2
+    threads: int = 0
+    seed: int | None = None
+
+
+_DEFAULTS = _Defaults()
 _OPTIMIZATION = {
     GraphOptimizationLevel.ORT_DISABLE_ALL: "none",
     GraphOptimizationLevel.ORT_ENABLE_BASIC: "basic",
@@ -44,6 +61,8 @@ class SessionOptions:
     __slots__ = (
         "_dimensions",
         "_entries",
+        "_files",
+        "_initializers",
         "_providers",
         "enable_cpu_mem_arena",
         "enable_mem_pattern",
@@ -65,6 +84,7 @@ class SessionOptions:
 
     def __init__(self) -> None:
         self.intra_op_num_threads = 0
+        self.use_per_session_threads = True
         self.graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_ALL
         self.optimized_model_filepath: str | os.PathLike[str] = ""
         self.enable_profiling = False
@@ -72,6 +92,8 @@ class SessionOptions:
         self.log_severity_level = -1
         self._entries: dict[str, str] = {}
         self._dimensions: dict[str, int] = {}
+        self._initializers: dict[str, Any] = {}  # As arrays, so that they can be pickled.
+        self._files: dict[str, bytes] = {}
         self._providers: list[tuple[str, dict[str, Any]]] = []
 
         # These tune parts of ONNX Runtime that Sard does not have, and have no effect.
@@ -84,7 +106,6 @@ class SessionOptions:
         self.log_verbosity_level = 0
         self.logid = ""
         self.use_deterministic_compute = False
-        self.use_per_session_threads = True
 
     def add_session_config_entry(self, key: str, value: str, /) -> None:
         self._entries[key] = str(value)
@@ -101,6 +122,14 @@ class SessionOptions:
         """Adds a provider for sessions that are given none of their own."""
         self._providers.append((name, options))
 
+    def add_provider_for_devices(
+        self, devices: Sequence[OrtEpDevice], options: dict[str, Any], /
+    ) -> None:
+        """Like add_provider, for some of get_ep_devices(). A session uses the first."""
+        if not devices:
+            raise error(InvalidArgument, "no device was given, expected one of get_ep_devices()")
+        self.add_provider(devices[0].ep_name, devices[0].ep_options | options)
+
     def has_providers(self) -> bool:
         return bool(self._providers)
 
@@ -113,11 +142,22 @@ class SessionOptions:
             "custom operators are added through sard.h",
         )
 
-    def add_initializer(self, name: str, value: object, /) -> NoReturn:
-        raise unsupported("add_initializer", "list the initializer as an input, and feed it")
+    def add_initializer(self, name: str, value: OrtValue, /) -> None:
+        """Replaces one of the model's initializers. Each session makes its own copy."""
+        self._initializers[name] = value.numpy()
 
-    def add_external_initializers(self, names: object, values: object, /) -> NoReturn:
-        raise unsupported("add_external_initializers", "set the entry sard.external_data_folder")
+    def add_external_initializers(
+        self, names: Sequence[str], values: Sequence[OrtValue], /
+    ) -> None:
+        for name, value in zip(names, values, strict=True):
+            self.add_initializer(name, value)
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int], /
+    ) -> None:
+        """Gives the contents of the files that the model's external data names."""
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            self._files[name] = bytes(buffer)[:length]
 
     def _copy(self) -> SessionOptions:
         copy = SessionOptions()
@@ -129,17 +169,24 @@ class SessionOptions:
     def _settings(self) -> Settings:
         """Names and values for sard_options_set. A later one overrides an earlier."""
         level = GraphOptimizationLevel(self.graph_optimization_level)
-        settings = [("optimization", _OPTIMIZATION.get(level, "all"))]
-        if self.intra_op_num_threads > 0:
-            settings.append(("threads", str(self.intra_op_num_threads)))
+        settings: Settings = [("optimization", _OPTIMIZATION.get(level, "all"))]
+        threads = self.intra_op_num_threads if self.use_per_session_threads else _DEFAULTS.threads
+        if threads > 0:
+            settings.append(("threads", str(threads)))
+        if _DEFAULTS.seed is not None:
+            settings.append(("seed", str(_DEFAULTS.seed)))
         if self.optimized_model_filepath:
             settings.append(("optimized_model_path", os.fspath(self.optimized_model_filepath)))
         settings += [(f"dim.{name}", str(size)) for name, size in self._dimensions.items()]
         settings += [(key.removeprefix("sard."), value) for key, value in self._entries.items()]
-        return settings
+        if self._initializers:
+            from ._feeds import from_array
+
+            settings += [(name, from_array(array)) for name, array in self._initializers.items()]
+        return [*settings, *self._files.items()]
 
     def _log_severity(self) -> int:
-        return _default_severity[0] if self.log_severity_level < 0 else self.log_severity_level
+        return _DEFAULTS.severity if self.log_severity_level < 0 else self.log_severity_level
 
 
 class RunOptions(Canceller):
@@ -170,11 +217,20 @@ class RunOptions(Canceller):
         return self._entries[key]
 
 
-_default_severity = [2]
-
-
 def set_default_logger_severity(severity: int, /) -> None:
     """For later sessions: 0 shows details, 1 information, 2 warnings, 3 and 4 nothing."""
     if severity not in range(5):
         raise ValueError(f"the severity is {severity}, expected 0 to 4")
-    _default_severity[0] = severity
+    _DEFAULTS.severity = severity
+
+
+def set_seed(seed: int, /) -> None:
+    """For later sessions: their random nodes draw the same numbers each time they are loaded."""
+    _DEFAULTS.seed = seed % 2**63
+
+
+def set_global_thread_pool_sizes(
+    intra_op_num_threads: int = 0, inter_op_num_threads: int = 0
+) -> None:
+    """Sets the threads of later sessions whose options have use_per_session_threads off."""
+    _DEFAULTS.threads = intra_op_num_threads

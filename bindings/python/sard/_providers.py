@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
 from . import _native
-from ._errors import EPFail
+from ._errors import EPFail, unsupported
+from ._memory import OrtDeviceVendorId
 from ._options import SessionOptions, Settings
 
 CPU = "CPUExecutionProvider"
@@ -33,6 +36,43 @@ def get_available_providers() -> list[str]:
 
 def get_device() -> str:
     return "GPU" if _has_cuda() else "CPU"
+
+
+class OrtHardwareDeviceType(IntEnum):
+    CPU = 0
+    GPU = 1
+    NPU = 2
+
+
+@dataclass(frozen=True)
+class OrtHardwareDevice:
+    type: OrtHardwareDeviceType
+    vendor: str = ""
+    vendor_id: int = OrtDeviceVendorId.NONE
+    device_id: int = 0
+    metadata: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class OrtEpDevice:
+    """A provider, with the hardware that it runs on."""
+
+    ep_name: str
+    device: OrtHardwareDevice
+    ep_vendor: str = "Sard"
+    ep_options: dict[str, str] = field(default_factory=dict)
+    ep_metadata: dict[str, str] = field(default_factory=dict)
+
+
+def get_ep_devices() -> list[OrtEpDevice]:
+    """The CPU, and the first GPU if there is one."""
+    cpu = OrtEpDevice(CPU, OrtHardwareDevice(OrtHardwareDeviceType.CPU))
+    gpu = OrtHardwareDevice(OrtHardwareDeviceType.GPU, "NVIDIA", OrtDeviceVendorId.NVIDIA)
+    return [cpu, OrtEpDevice(CUDA, gpu)] if _has_cuda() else [cpu]
+
+
+def register_execution_provider_library(name: str, path: str, /) -> NoReturn:
+    raise unsupported(f"plug-in providers, such as {name}", "see get_available_providers()")
 
 
 def choose(providers: Providers | None, options: ProviderOptions | None) -> Choice:

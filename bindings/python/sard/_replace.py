@@ -84,6 +84,8 @@ class _Importer:
         public = getattr(source, "__all__", [])
         vars(module).update({name: getattr(source, name) for name in public})
         vars(module).update(__all__=public, __version__=API_VERSION, __getattr__=look_up)
+        if source is sard:
+            vars(module).update(get_version_string=lambda: API_VERSION, package_name="onnxruntime")
 
     def _load_extension(self) -> ModuleType | None:
         """ONNX Runtime's own, whose routines its quantisation tools call."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _native, _providers
 from ._binding import IOBinding
+from ._memory import OrtMemoryInfo, memory_of
 from ._model import ModelMetadata, NodeArg
 from ._options import RunOptions, SessionOptions
 from ._providers import Choice, ProviderOptions, Providers
@@ -125,6 +126,13 @@ class InferenceSession(_native.Runner):
             name: options | ({} if name == _providers.CPU else device)
             for name, options in self._choice.items()
         }
+
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        """Where each input costs no copy."""
+        return [memory_of(self._engine.device()) for _ in self.get_inputs()]
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [memory_of(self._engine.device()) for _ in self._outputs]
 
     def set_providers(
         self, providers: Providers | None = None, provider_options: ProviderOptions | None = None

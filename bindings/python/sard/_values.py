@@ -7,12 +7,12 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
 from ._errors import InvalidArgument, error
+from ._memory import HOST, OrtMemoryInfo, device_named
 from ._native import Value, element_name
 
 if TYPE_CHECKING:
     from ._native import Device
 
-HOST = (0, 0)
 DEVICE_NAMES = ("cpu", "cuda")
 DLPACK_CPU, DLPACK_CUDA = 1, 2
 
@@ -22,14 +22,6 @@ class Kind(IntEnum):
     SEQUENCE = 1
     MAP = 2
     OPTIONAL = 3
-
-
-def device_named(name: str, index: int | None) -> Device:
-    if name == "cpu":
-        return HOST
-    if name in ("cuda", "gpu"):
-        return 1, index or 0
-    raise error(InvalidArgument, f"the device type is {name!r}, expected 'cpu' or 'cuda'")
 
 
 def tensor_at(element_type: Any, shape: Sequence[int], device: Device, address: int = 0) -> Value:
@@ -90,9 +82,11 @@ class OrtValue:
         device_type: str = "cpu",
         device_id: int = 0,
         vendor_id: int = -1,
+        memory_info: OrtMemoryInfo | None = None,
     ) -> OrtValue:
         """An uninitialised tensor. The type is numpy's, or ONNX's number."""
-        return OrtValue(tensor_at(element_type, shape, device_named(device_type, device_id)))
+        device = memory_info._device if memory_info else device_named(device_type, device_id)
+        return OrtValue(tensor_at(element_type, shape, device))
 
     @staticmethod
     def from_dlpack(data: Any, /) -> OrtValue:

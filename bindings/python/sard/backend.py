@@ -11,7 +11,15 @@ from ._options import RunOptions, SessionOptions
 from ._providers import get_available_providers
 from ._session import InferenceSession
 
-__all__ = ["PreparedModel", "is_compatible", "prepare", "run", "run_model", "supports_device"]
+__all__ = [
+    "PreparedModel",
+    "is_compatible",
+    "prepare",
+    "run",
+    "run_model",
+    "run_node",
+    "supports_device",
+]
 
 _PROVIDERS = {"CPU": "CPUExecutionProvider", "CUDA": "CUDAExecutionProvider"}
 _PROVIDERS["GPU"] = _PROVIDERS["CUDA"]
@@ -82,6 +90,41 @@ def prepare(model: Model, device: str | None = None, **options: Any) -> Prepared
 def run_model(model: Model, inputs: Any, device: str | None = None, **options: Any) -> list[Any]:
     """Loads a model and runs it once."""
     return prepare(model, device, **options).run(inputs)
+
+
+def run_node(
+    node: Any,
+    inputs: Sequence[Any],
+    device: str | None = None,
+    outputs_info: Any = None,
+    **options: Any,
+) -> list[Any]:
+    """Runs a NodeProto on an array for each input that it names, at `opset_version` or the newest.
+
+    It needs the onnx package. Sard works out the outputs' types and shapes without `outputs_info`.
+    """
+    import numpy as np
+    from onnx import defs, helper
+
+    from ._elements import element_of
+
+    names = [name for name in node.input if name]
+    if len(inputs) != len(names):
+        raise ValueError(f"{len(inputs)} inputs were given, expected {len(names)}: {names}")
+    feeds = dict(zip(names, map(np.asarray, inputs), strict=True))
+    graph = helper.make_graph(
+        [node],
+        node.op_type,
+        [
+            helper.make_tensor_value_info(name, element_of(x.dtype), x.shape)
+            for name, x in feeds.items()
+        ],
+        [helper.make_empty_tensor_value_info(name) for name in node.output if name],
+    )
+    newest = {"": defs.onnx_opset_version(), "ai.onnx.ml": defs.onnx_ml_opset_version()}
+    version = options.pop("opset_version", newest.get(node.domain, 1))
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid(node.domain, version)])
+    return run_model(model, feeds, device, **options)
 
 
 run = run_model  # ONNX Runtime's name for it.

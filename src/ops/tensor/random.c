@@ -3,6 +3,8 @@
 // Draw n of a node is a hash of its seed and n. The node counts the draws that it has handed out,
 // so each run gets new numbers, and a model with seeds repeats the same runs each time it is
 // loaded.
+#include "ops/random.h"
+
 #include "base/system.h"
 #include "ops/infer.h"
 #include "ops/scramble.h"
@@ -13,6 +15,7 @@
 #include <string.h>
 
 typedef struct {
+    bool has_seed;
     uint64_t key;
     _Atomic uint64_t drawn;
 } Generator;
@@ -24,6 +27,7 @@ typedef struct {
 
 static Generator *generator_create(Arena *arena, bool has_seed, uint64_t seed) {
     Generator *generator = ARENA_NEW(arena, Generator);
+    generator->has_seed = has_seed;
     generator->key =
         scramble(has_seed ? seed : hash_mix(clock_nanoseconds(), (uintptr_t)generator));
     return generator;
@@ -259,6 +263,21 @@ static Status old_dropout_lower(const LowerCall *call, Error *error) {
     if (call->wanted[1] && call->opset < 10) // The mask had the data's type.
         call->outputs[1] = emit(builder, VALUES(call->outputs[1], data), "CastLike");
     return SARD_OK;
+}
+
+static Generator *generator_of(const Node *node) {
+    if (node->entry->prepare == random_prepare) return ((Random *)node->attributes)->generator;
+    if (node->entry->prepare == dropout_prepare) return ((Dropout *)node->attributes)->generator;
+    return NULL;
+}
+
+uint64_t graph_seed(const Graph *graph, uint64_t seed) {
+    for (const Node *node = graph->first; node; node = node->next) {
+        Generator *generator = generator_of(node);
+        if (generator && !generator->has_seed) seed = generator->key = scramble(seed + 1);
+        for (int i = 0; i < node->subgraph_count; i++) seed = graph_seed(node->subgraphs[i], seed);
+    }
+    return seed;
 }
 
 #define RANDOM(table, ...) \
