@@ -137,8 +137,13 @@ static char *value_text(const SardValue *value, bool is_json) {
 // A name from the model must not choose the folder, nor take another output's file.
 static char *file_stem(const char *name, size_t index, char *const *earlier) {
     char *stem = format("%.100s", *name ? name : "output");
-    for (char *next = stem; *next; next++)
-        if (!isalnum((unsigned char)*next) && (next == stem || !strchr(".-", *next))) *next = '_';
+    char *shown = for_terminal(stem);
+    bool is_printable = !strcmp(shown, stem); // Then letters of any script may stay.
+    free(shown);
+    for (unsigned char *next = (unsigned char *)stem; *next; next++) {
+        bool is_letter = *next < 0x80 ? isalnum(*next) : is_printable;
+        if (!is_letter && ((char *)next == stem || !strchr(".-", *next))) *next = '_';
+    }
     for (size_t i = 0; i < index; i++)
         if (!strcasecmp(stem, earlier[i])) return format("%s+%zu", stem, index);
     return stem;

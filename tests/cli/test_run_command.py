@@ -195,3 +195,11 @@ def test_output_names_cannot_leave_the_folder_or_share_a_file(run, tmp_path):
     paths = run(proto, "a=3", "b=1", "--out", "out")
     assert [np.load(path).tolist() for path in paths] == [[[4, 4]], [[2, 2]]]
     assert len(list((tmp_path / "out").iterdir())) == 2
+
+
+@pytest.mark.parametrize(("name", "file"), [("выход/模型", "выход_模型"), ("é\u202e", "_____")])
+def test_an_outputs_file_keeps_a_printable_name_in_any_script(run, tmp_path, name, file):
+    proto = model(identity("float[1]"))
+    proto.graph.node[0].output[0] = proto.graph.output[0].name = name
+    run(proto, "x=[3]", "--out", "out")
+    assert np.load(tmp_path / "out" / f"{file}.npy").tolist() == [3]

@@ -21,6 +21,7 @@ def test_terminate_ends_a_run_from_another_thread_and_stays_set():
 INTERRUPTED = """
 import os, signal, sys, threading, time, sard
 session = sard.InferenceSession(sys.argv[1])
+session.run(None, {"n": 1})  # So that the signal cannot arrive while numpy is imported.
 for options in (None, sard.RunOptions()):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # As a notebook does for each cell.
     time.sleep(0.02)
