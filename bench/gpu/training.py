@@ -21,6 +21,9 @@ import sard.torch
 WARM_UPS, ROUNDS, STEPS_PER_ROUND = 8, 5, 10
 LEAST_COSINE, LOSS_TOLERANCE = 0.999, 0.02
 
+# Otherwise a model sets this in its first step, and the second is compiled again.
+CLASSIFIER = {"problem_type": "single_label_classification"}
+
 Batch = dict[str, torch.Tensor]
 
 
@@ -38,7 +41,7 @@ def bert() -> tuple[Any, Batch]:
     lengths = torch.randint(64, 129, (32, 1))
     batch = text(32, 128, 30522) | {"labels": torch.randint(2, (32,))}
     batch["attention_mask"] = (torch.arange(128) < lengths).long()
-    return transformers.BertForSequenceClassification(transformers.BertConfig()), batch
+    return transformers.BertForSequenceClassification(transformers.BertConfig(**CLASSIFIER)), batch
 
 
 def llama() -> tuple[Any, Batch]:
@@ -55,7 +58,8 @@ def llama() -> tuple[Any, Batch]:
 
 def vit() -> tuple[Any, Batch]:
     batch = {"pixel_values": torch.randn(32, 3, 224, 224), "labels": torch.randint(1000, (32,))}
-    return transformers.ViTForImageClassification(transformers.ViTConfig(num_labels=1000)), batch
+    config = transformers.ViTConfig(num_labels=1000, **CLASSIFIER)
+    return transformers.ViTForImageClassification(config), batch
 
 
 MODELS = {"gpt2": gpt2, "bert": bert, "llama": llama, "vit": vit}
