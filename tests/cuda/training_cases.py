@@ -56,7 +56,9 @@ for dtype in (TYPES[0], BF16):
     attention("odd", dtype, 33, 65, 75, width=90, group=2, scale=-0.1)
     attention("deep", dtype, 65, 40, 256, causal=1)
 attention("long", BF16, 70, 2200, 64, mask=np.arange(2200) > 2090)
+attention("grouped over many keys", BF16, 66, 13000, 8, group=2)
 attention("of one token", BF16, 1, 2, 64)
+CASES["shared heads added up"] = CASES["attention odd bfloat16"]._replace(kernel="add_pieces")
 
 nodes = [
     op("Split", "qkv", "q k v", axis=2, num_outputs=3),

@@ -166,3 +166,28 @@ PyObject *dlpack_import(PyObject *Py_UNUSED(unused), PyObject *capsule) {
     Py_DECREF(owner);
     return value ? result : raise_error(&error);
 }
+
+// ---- Looking ----
+
+// The table of C functions that a library's tensor type may offer.
+struct Exchange {
+    uint32_t major, minor;
+    const void *older, *allocate, *give, *take;
+    int (*describe)(void *tensor, Description *description);
+};
+
+const Exchange *dlpack_exchange(PyObject *tensor) {
+    PyObject *capsule =
+        PyObject_GetAttrString((PyObject *)Py_TYPE(tensor), "__dlpack_c_exchange_api__");
+    const Exchange *exchange =
+        capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
+    Py_XDECREF(capsule);
+    if (exchange && exchange->major == 1 && exchange->describe) return exchange;
+    PyErr_Format(PyExc_TypeError, "%R lacks the C interface of DLPack 1", Py_TYPE(tensor));
+    return NULL;
+}
+
+bool dlpack_describe(const Exchange *exchange, PyObject *object, SardTensor *tensor) {
+    Description description;
+    return !exchange->describe(object, &description) && read_description(&description, tensor);
+}

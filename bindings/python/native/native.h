@@ -68,6 +68,11 @@ PyObject *value_to_python(SardValue *value, PyObject *owner);
 PyObject *dlpack_export(PyObject *value, PyObject *versioned);
 PyObject *dlpack_import(PyObject *unused, PyObject *capsule);
 
+// Describes any tensor of the same library as the first, until Python code next runs.
+typedef struct Exchange Exchange;
+const Exchange *dlpack_exchange(PyObject *tensor);
+bool dlpack_describe(const Exchange *exchange, PyObject *object, SardTensor *tensor);
+
 // ---- engine.c ----
 
 typedef struct {

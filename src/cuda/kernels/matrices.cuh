@@ -61,6 +61,20 @@ template <class T> DEVICE void realign(const MatrixArguments &a) {
                 [](int64_t, const Lanes<T> &lanes) { return lanes; });
 }
 
+// Both matrices are aligned, and have whole sets of lanes.
+template <class T, int PIECES> DEVICE void add_pieces(const MatrixArguments &a) {
+    await_inputs();
+    FOR_EACH(position, a.rows * a.width / LANES) {
+        int64_t row = position * LANES, column = peel(row, a.width);
+        Lanes<float> sums = {};
+        UNROLL for (int piece = 0; piece < PIECES; piece++) {
+            Lanes<T> terms = load_aligned(row_of<T>(a.input, row) + piece * a.width + column, true);
+            UNROLL for (int i = 0; i < LANES; i++) sums.at[i] += widen(terms.at[i]);
+        }
+        store_lanes<true>(row_of<T>(a.output, row) + column, 1, LANES, sums);
+    }
+}
+
 // A block adds up SUMMED_COLUMNS columns over a part of the rows, and its y says which part.
 template <class Input, class Output, int THREADS>
 DEVICE void column_sums(const MatrixArguments &a) {

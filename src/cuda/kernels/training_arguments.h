@@ -63,6 +63,7 @@ typedef struct __attribute__((aligned(16))) {
 
 typedef struct {
     int sequences, heads, group, queries, keys, depth, value_depth;
+    int laps;    // How many heads of the queries one block of keys takes: `group`, or one.
     int section; // How many heads are worked on together.
     Heads query, key, value, y, dy, dquery, dkey, dvalue;
     Scores mask, squares;
@@ -80,7 +81,8 @@ typedef struct {
     int64_t pitch;
 } Rows;
 
-// For column_sums, the output has a row for each part of the input's.
+// For column_sums, the output has a row for each part of the input's. For add_pieces, each
+// row of the input is several of the output's, end to end.
 typedef struct {
     int64_t rows, width;
     Rows input, output;

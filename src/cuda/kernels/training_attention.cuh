@@ -80,12 +80,12 @@ template <class Products, class Mask, int SPAN, bool HOLDS_KEYS> struct Block {
     template <int ROWS> using Tile = typename Products::template Tile<ROWS>;
 
     const TrainingAttentionArguments &a;
-    int sequence, head, top; // The head is the held side's.
+    int sequence, head, top; // The head is that of the block's result.
 
     // Under a causal mask the longest tasks start first. Only a section of the heads runs at a
     // time, so that what passes by stays in the cache.
     DEVICE Block(const TrainingAttentionArguments &a) : a(a) {
-        int heads = HOLDS_KEYS ? a.heads / a.group : a.heads;
+        int heads = HOLDS_KEYS ? a.heads / a.laps : a.heads;
         int tasks = ((HOLDS_KEYS ? a.keys : a.queries) + HELD_TOKENS - 1) / HELD_TOKENS;
         int first = blockIdx.x / tasks / a.section * a.section, rest = blockIdx.x - first * tasks;
         int size = lesser(a.section, a.sequences * heads - first), item = first + rest % size;
@@ -344,7 +344,7 @@ DEVICE void query_gradient(const TrainingAttentionArguments &a) {
     UNROLL for (int r = 0; r < 2; r++) block.store(sums, r, a.scale, a.dquery, a.depth);
 }
 
-// The queries of all heads that share the keys pass by, one head after another.
+// The queries of `laps` heads that share the keys pass by, one head after another.
 template <class Products, class Mask, int SPAN, bool DROPS>
 DEVICE void key_and_value_gradient(const TrainingAttentionArguments &a) {
     typedef Block<Products, Mask, SPAN, true> Keys;
@@ -357,12 +357,13 @@ DEVICE void key_and_value_gradient(const TrainingAttentionArguments &a) {
     const Dropout dropout = a.dropout;
     typename Keys::Sums dkeys, dvalues;
     int tiles = (a.queries + SPAN - 1) / SPAN;
+    int shared_head = block.head * a.laps / a.group;
     auto lap_of = [&](int tile) { return tile < tiles ? 0 : tile / tiles; };
-    auto head_for = [&](int tile) { return block.head * a.group + lap_of(tile); };
+    auto head_for = [&](int tile) { return block.head * a.laps + lap_of(tile); };
     auto base_for = [&](int tile) { return (tile - lap_of(tile) * tiles) * SPAN; };
     await_inputs();
-    block.fill(shared.keys, a.key, block.head, block.top, a.keys, a.depth);
-    block.fill(shared.values, a.value, block.head, block.top, a.keys, a.value_depth);
+    block.fill(shared.keys, a.key, shared_head, block.top, a.keys, a.depth);
+    block.fill(shared.values, a.value, shared_head, block.top, a.keys, a.value_depth);
 
     auto classify = [&](int tile) { return block.classify(head_for(tile), base_for(tile)); };
     auto fetch = [&](int tile, int side) {
@@ -374,7 +375,7 @@ DEVICE void key_and_value_gradient(const TrainingAttentionArguments &a) {
                        global<QueryNote>(a.notes) + block.row_number(head, query),
                        query < a.queries);
     };
-    block.visit(a.group * tiles, classify, fetch, [&](int tile, int side, bool is_masked) {
+    block.visit(a.laps * tiles, classify, fetch, [&](int tile, int side, bool is_masked) {
         auto view = block.look(is_masked, head_for(tile), base_for(tile));
         typename Keys::Weights scores, slopes;
         Products::compare(scores, shared.keys, shared.queries[side]);

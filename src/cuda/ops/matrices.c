@@ -104,3 +104,13 @@ void cuda_bind_column_sums(Binder *binder, const Operand *matrix, const Operand 
     }
     launch_sums(binder, &rest, 1, sums);
 }
+
+void cuda_bind_piece_sums(Binder *binder, const Operand *matrix, const Operand *sums) {
+    static const DeviceCode code = {"matrices.cuh", "add_pieces", .checks = false};
+    int64_t width = sums->tensor.dims[1];
+    MatrixArguments *arguments =
+        CUDA_LAUNCH(binder, &code, cuda_each(binder, sums->tensor.count / LANES), MatrixArguments,
+                    "%s, %d", type_of(sums), (int)(matrix->tensor.dims[1] / width));
+    fill_arguments(binder, arguments, matrix, sums);
+    arguments->width = width;
+}

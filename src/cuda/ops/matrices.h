@@ -26,3 +26,7 @@ Operand cuda_pad_rows(Binder *binder, const Operand *operand);
 
 // Adds up the rows of a matrix into a dense vector. The sums are made in float32.
 void cuda_bind_column_sums(Binder *binder, const Operand *matrix, const Operand *sums);
+
+// Adds up the pieces of each row that are as long as a row of the sums. Both are dense, aligned
+// matrices with whole sets of lanes.
+void cuda_bind_piece_sums(Binder *binder, const Operand *matrix, const Operand *sums);

@@ -11,6 +11,7 @@ typedef struct {
     const TrainingAttention *attention;
     Operand heads[HEAD_OPERANDS];
     Operand mask, squares, seed, log_sum, notes;
+    int laps;
 } Attention;
 
 // One of the three kernels.
@@ -127,6 +128,7 @@ static TrainingAttentionArguments describe(const Attention *work) {
     return (TrainingAttentionArguments){.sequences = (int)query->dims[0],
                                         .heads = (int)query->dims[2],
                                         .group = (int)(query->dims[2] / value->dims[2]),
+                                        .laps = work->laps,
                                         .queries = (int)query->dims[1],
                                         .keys = (int)value->dims[1],
                                         .depth = (int)query->dims[3],
@@ -138,7 +140,7 @@ static TrainingAttentionArguments describe(const Attention *work) {
 
 static TrainingAttentionArguments *launch(const Attention *work, const Pass *pass, int deepest) {
     enum { TILE_ALIGNMENT = 1024, PADDING = 16, PASSING_TILES = 4, PASSING_BYTES = 8192 };
-    const Tensor *held = &work->heads[pass->holds_keys ? KEY : QUERY].tensor;
+    const Tensor *held = &work->heads[pass->holds_keys ? DKEY : QUERY].tensor;
     int depth = (int)round_up(maximum(deepest, 1), deepest > 128 ? 64 : 32);
     int row_bytes = depth * (int)element_size(held->type), span = HELD_TOKENS;
     bool by_groups = binder_cuda(work->binder)->gpu->architecture == HOPPER &&
@@ -192,6 +194,36 @@ static Status bind_attention(const BindCall *call, Error *error) {
     return SARD_OK;
 }
 
+// Keys that many heads share may make too few blocks to fill the GPU.
+static bool has_few_keys(const Attention *work) {
+    enum { ENOUGH_EACH = 6 }; // Blocks for each multiprocessor.
+    const Tensor *key = &work->heads[KEY].tensor, *value = &work->heads[VALUE].tensor;
+    int64_t blocks = key->dims[0] * key->dims[2] * divide_up(key->dims[1], HELD_TOKENS);
+    return key->count > 0 && value->count > 0 &&
+           blocks < ENOUGH_EACH * (int64_t)binder_cuda(work->binder)->gpu->multiprocessors;
+}
+
+// Each head of the queries gets its own gradient of the keys and values, and they are added up.
+static void bind_key_pass_by_heads(const BindCall *call, Attention *work) {
+    int64_t group = work->laps;
+    Operand sums[2];
+    work->laps = 1;
+    for (int i = 0; i < 2; i++) {
+        Tensor shape = work->heads[KEY + i].tensor;
+        sums[i] = cuda_temporary(work->binder, shape.type, &shape, NULL);
+        shape.dims[2] *= group;
+        work->heads[DKEY + i] = cuda_temporary(work->binder, shape.type, &shape, NULL);
+    }
+    bind_pass(work, &key_pass);
+    for (int i = 0; i < 2; i++) {
+        int64_t rows = count_before(&sums[i].tensor, 3), depth = sums[i].tensor.dims[3];
+        Operand pieces = cuda_dense_rows(work->binder, &work->heads[DKEY + i], rows, group * depth);
+        Operand matrix = cuda_dense_rows(work->binder, &sums[i], rows, depth);
+        cuda_bind_piece_sums(work->binder, &pieces, &matrix);
+        call->outputs[1 + i] = operand_part(&sums[i], 3, 0, call->outputs[1 + i].tensor.dims[3]);
+    }
+}
+
 static Status bind_gradient(const BindCall *call, Error *error) {
     const Operand *inputs = call->inputs;
     Attention work = {call->binder, .attention = call->attributes};
@@ -201,11 +233,14 @@ static Status bind_gradient(const BindCall *call, Error *error) {
     work.log_sum = binder_arrange(call->binder, &inputs[GRADIENT_LOG_SUM], NULL);
     work.notes = binder_temporary(call->binder, SARD_UINT8, 2,
                                   (int64_t[]){work.log_sum.tensor.count, sizeof(QueryNote)});
-    bool are_given = give_side_by_side(call);
-    for (int i = 0; i < 3; i++)
+    work.laps = (int)(work.heads[QUERY].tensor.dims[2] / work.heads[KEY].tensor.dims[2]);
+    bool by_heads = work.laps > 1 && has_few_keys(&work);
+    bool are_given = !by_heads && give_side_by_side(call);
+    for (int i = 0; i < (by_heads ? 1 : 3); i++)
         work.heads[DQUERY + i] = are_given ? call->outputs[i] : give_heads(call, i);
     bind_pass(&work, &query_pass);
-    bind_pass(&work, &key_pass);
+    if (by_heads) bind_key_pass_by_heads(call, &work);
+    else bind_pass(&work, &key_pass);
     return SARD_OK;
 }
 
