@@ -66,6 +66,6 @@ Status gpu_copy(const Device *device, const void *source, void *target, size_t s
 
 // Pinned buffers of that size, through which the host's memory passes. NULL if there is none to be
 // had. The GPU has been entered.
-enum { STAGING_BYTES = 1 << 20 };
+enum { STAGING_BYTES = 1 << 20, SMALL_COPY = 256 << 10 };
 char *staging_borrow(Gpu *gpu);
 void staging_return(Gpu *gpu, char *buffer);

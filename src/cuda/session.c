@@ -57,7 +57,7 @@ static int stage(Session *session, const void *source, void *target, size_t size
 Status session_upload(void *state, const void *source, void *target, size_t size, Error *error) {
     Session *session = state;
     const Gpu *gpu = session->backend->gpu;
-    if (!gpu->context || size == 0 || size > STAGING_BYTES) {
+    if (!gpu->context || size == 0 || size > 2 * SMALL_COPY) {
         TRY(session_wait(session, error)); // Queued work may still use the target.
         return gpu_copy(&gpu->device, source, target, size, error);
     }

@@ -32,7 +32,7 @@ typedef struct {
     Gpu *gpu;
     const char *source;
     char *target;
-    size_t size;
+    size_t size, piece_size;
     bool uploads;
     _Atomic int *result;
 } Transfer;
@@ -40,8 +40,8 @@ typedef struct {
 static void copy_piece(const void *argument, int64_t index, int thread) {
     (void)thread;
     const Transfer *transfer = argument;
-    size_t start = (size_t)index * STAGING_BYTES;
-    size_t size = (size_t)minimum((int64_t)(transfer->size - start), STAGING_BYTES);
+    size_t start = (size_t)index * transfer->piece_size;
+    size_t size = (size_t)minimum((int64_t)(transfer->size - start), (int64_t)transfer->piece_size);
     const char *source = transfer->source + start;
     char *target = transfer->target + start;
     gpu_enter(transfer->gpu);
@@ -64,8 +64,10 @@ static bool is_pageable(const void *address) {
 
 static int copy_staged(Gpu *gpu, const void *source, void *target, size_t size, bool uploads) {
     _Atomic int result = 0;
-    Transfer transfer = {gpu, source, target, size, uploads, &result};
-    int64_t pieces = divide_up((int64_t)size, STAGING_BYTES);
+    int64_t piece_size =
+        clamp(round_up((int64_t)size / MOST_COPIERS, SMALL_COPY), SMALL_COPY, STAGING_BYTES);
+    int64_t pieces = divide_up((int64_t)size, piece_size);
+    Transfer transfer = {gpu, source, target, size, (size_t)piece_size, uploads, &result};
     if (pieces == 1) {
         copy_piece(&transfer, 0, 0);
         return result;

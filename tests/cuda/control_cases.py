@@ -130,7 +130,10 @@ STEERED = {
         c=[True, False],
     ),
     "Loop whose state grows": case(
-        [loop("n _ x", "y", [op("Concat", "h x", "next", axis=0), GOES_ON], "h", "on next")],
+        [
+            loop("n _ x", "z", [op("Concat", "h x", "next", axis=0), GOES_ON], "h", "on next"),
+            op("Neg", "z", "y"),
+        ],
         "y",
         n=[3],
     ),

@@ -9,7 +9,7 @@ HALF = {"precision": "fp16"}
 BFLOAT = {"precision": "bf16"}
 LIBRARIES = {"gpu_products": "library"}
 STREAMS = [f"turns{size}" for size in ("128x128", "128x64", "64x128")] + [
-    f"shared128x{columns}" for columns in (128, 192, 256)
+    f"shared128x{columns}" for columns in (192, 256)
 ]
 MICROSOFT = {"domain": "com.microsoft"}
 
@@ -133,8 +133,25 @@ BLOCKS = {
 }
 for name, made in BLOCKS.items():
     add(f"{name} convolution fp32", "cuDNN", made)
+    if name.endswith("stem") or name == "uneven":
+        add(
+            f"{name} convolution direct",
+            "shallow_convolution",
+            made,
+            HALF | {"gpu_products": "direct"},
+        )
     add(f"{name} convolution fp16", "tiled_product", made, HALF)
     add(f"{name} convolution library", "cuDNN", made, HALF | LIBRARIES)
+for label, options in {"fp32": {}, "fp16": HALF}.items():
+    made = residual_block(
+        (2, 24, 15, 14), 24, "HardSwish", 24, kernel=(5, 3), strides=[2, 1], pads=[2, 0, 1, 1]
+    )
+    add(f"depthwise {label}", "depthwise", made, options)
+add(
+    "depthwise line",
+    "depthwise",
+    residual_block((2, 16, 50), 16, group=16, kernel=(7,), dilations=[2]),
+)
 LARGE_BLOCKS = {
     "square": residual_block((9, 64, 29, 31), 72, kernel=(3, 3), pads=[1] * 4),
     "skipping": residual_block((5, 136, 27, 28), 128, kernel=(1, 1), strides=[2, 2]),
@@ -144,7 +161,7 @@ LARGE_BLOCKS = {
     "line": residual_block((2, 80, 3000), 48, "Gelu", kernel=(3,), strides=[2], pads=[1, 1]),
 }
 for name, made in LARGE_BLOCKS.items():
-    for way in STREAMS[:: len(STREAMS) - 2]:
+    for way in STREAMS[::3]:
         add(f"{name} convolution {way}", "streamed_product", made, HALF | {"gpu_products": way})
 add("volume convolution", "cuDNN", residual_block((1, 4, 6, 7, 8), 8, kernel=(2, 3, 3)), HALF)
 add("tf32 convolution", "cuDNN", BLOCKS["deep"], {"tf32": 1})
@@ -167,13 +184,16 @@ ATTENTIONS = {
     "masked": attention(128, 128, 64, masked=True),
     "ragged": attention(197, 197, 64, heads=(12, 12)),
     "causal": attention(150, 150, 40, heads=(6, 2), is_causal=1),
+    "narrow": attention(70, 33, 32, masked=True),
+    "wide": attention(65, 130, 80, is_causal=1),
     "capped": attention(20, 75, 128, masked=True, softcap=2.0),
 }
 for name, made in ATTENTIONS.items():
-    add(f"{name} attention fp32", "plain_attention", made)
+    add(f"{name} attention fp32", "tiled_attention", made)
     add(f"{name} attention fp16", "tiled_attention", made, HALF)
 add("attention bf16", "tiled_attention", ATTENTIONS["masked"], BFLOAT)
 add("decoding attention", "plain_attention", attention(1, 777, 64, (6, 2), masked=True), HALF)
+add("attention of few queries", "plain_attention", attention(9, 150, 40, (6, 2), is_causal=1))
 add("deep attention", "plain_attention", attention(9, 33, 515))
 
 for width in (1, 7, 768, 1030, 8200, 50257):
@@ -188,7 +208,11 @@ add("groups", "normalize", build_op("GroupNormalization", inputs, num_groups=3))
 for axes in ([0], [1], [2], [0, 2], [0, 1, 2]):
     for name in ("ReduceSum", "ReduceLogSumExp"):
         made = build_op(name, [noise(70, 130, 45) + 1, i64(axes)], constant=(1,), keepdims=0)
-        add(f"{name} {axes}", "reduce", made)
+        add(
+            f"{name} {axes}",
+            "column_sums" if (name, axes) == ("ReduceSum", [0]) else "reduce",
+            made,
+        )
 add("long ArgMax", "reduce", build_op("ArgMax", [integers(0, 999, 2, 100000)], axis=1))
 add("CumSum", "accumulate", build_op("CumSum", [noise(3, 333, 5), i64(1)], reverse=1, exclusive=1))
 for wanted in (1, 5, 700, 3000):
@@ -212,7 +236,7 @@ for name in ("MaxPool", "AveragePool"):
     nodes = [op("Conv", "x w", "c"), op(name, "c", "p", kernel_shape=[3, 4], pads=[1, 2, 1, 0])]
     feeds = {"x": noise(2, 16, 13, 11)}
     made = build([*nodes, op("Conv", "p w", "y")], feeds, ["y"], {"w": noise(16, 16, 1, 1)}), feeds
-    add(f"{name} between convolutions", "pool", made, HALF)
+    add(f"{name} between convolutions", {"MaxPool": "largest_pixels"}.get(name, "pool"), made, HALF)
 made = build_op("Resize", [noise(2, 5, 33, 21), None, f32([1, 1, 2.5, 0.6])], mode="cubic")
 add("resize", "resample", made)
 add("dynamic quantisation", "reduce", build_op("DynamicQuantizeLinear", [noise(300, 500)], 3))

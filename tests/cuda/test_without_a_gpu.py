@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import control_cases
 import kernel_cases
 import pytest
 import training_cases
@@ -47,6 +48,22 @@ def test_explain_plans_for_an_architecture(architecture, kernel, tmp_path):
     steps = report("explain", model, *flags)["steps"]
     assert kernel in [step["kernel"] for step in steps]
     assert {step["device"] for step in steps} == {"cuda:0"}
+
+
+@pytest.mark.usefixtures("nvrtc")
+@pytest.mark.parametrize(
+    ("name", "graph_count"), [("If in a Loop", 1), ("Scan", 1), ("Loop whose state grows", 2)]
+)
+def test_explain_shows_which_steps_share_a_graph(name, graph_count, tmp_path):
+    model, _ = (control_cases.CONDITIONAL | control_cases.STEERED)[name]
+    (path := tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    explained = report(
+        "explain", path, "--device", "cuda", "--arch", "sm_90", *(["n=2"] if "Loop" in name else [])
+    )
+    steps = explained["steps"]
+    assert explained["captured_step_count"] == len(steps)
+    assert len({step["graph"] for step in steps}) == graph_count
+    assert ("gate" in [step["kernel"] for step in steps]) == (graph_count == 1)
 
 
 def test_an_architecture_that_is_too_old_is_refused():

@@ -1,5 +1,7 @@
 """Installing with pip, each way into a new environment outside the checkout."""
 
+import json
+import re
 import sys
 
 import pytest
@@ -11,6 +13,14 @@ assert sard.__file__.startswith(sys.prefix)
 assert sard.__version__ == importlib.metadata.version("sard")
 assert (importlib.resources.files(sard) / "py.typed").is_file()
 print(sard.InferenceSession(sys.argv[1]).run(None, {"pictures": [[[[0] * 8] * 8]]})[0].shape)
+"""
+
+PLAN = """
+import sys, sard
+options = sard.SessionOptions()
+for name, value in {"device": "cuda", "arch": "sm_80", "shapes_opt": "pictures:1x1x8x8"}.items():
+    options.add_session_config_entry(f"sard.{name}", value)
+print(sard.InferenceSession(sys.argv[1], options).get_counters()["kernels_compiled"] > 0)
 """
 
 
@@ -40,3 +50,21 @@ def test_pip_installs_the_package_and_the_command(source, tmp_path, monkeypatch)
     execute(programs / "pip", "install", source(tmp_path))
     assert execute(programs / "python", "-c", CHECK, DIGITS).stdout == "(1, 10)\n"
     assert "probabilities" in execute(programs / "sard", "run", DIGITS).stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA's packages are for Linux")
+def test_the_cuda_extra_brings_libraries_that_sard_finds(tmp_path, monkeypatch):
+    for name in ("PYTHONPATH", "SARD_CUDA_PATH", "LD_LIBRARY_PATH"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("SARD_CACHE", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    execute(sys.executable, "-m", "venv", "environment")
+    programs = tmp_path / "environment/bin"
+    execute(programs / "pip", "install", f"{REPOSITORY}[cuda]")
+    findings = execute(programs / "sard", "doctor").stdout
+    for library in ("NVRTC", "cuBLASLt", "cuDNN"):
+        assert re.search(rf"{library}\W+\d+\.\d+", findings), findings
+    planning = ["--device", "cuda", "--arch", "sm_90", "--json"]
+    steps = json.loads(execute(programs / "sard", "explain", DIGITS, *planning).stdout)["steps"]
+    assert {step["device"] for step in steps} == {"cuda:0"}
+    assert execute(programs / "python", "-c", PLAN, DIGITS).stdout == "True\n"

@@ -191,6 +191,11 @@ typedef struct {
     float alpha, activation_alpha, activation_beta;
 } Epilogue;
 
+typedef struct {
+    WindowArguments window;
+    Epilogue epilogue;
+} DepthwiseArguments;
+
 // Reads a channels-last image as a matrix, with a row for each output pixel and a column for each
 // channel under each place of the kernel. Each pair is vertical, then horizontal.
 typedef struct {
@@ -236,7 +241,7 @@ typedef struct {
     Strided query, key, value, bias, offsets, lengths, output;
     int64_t window;
     float scale, softcap;
-    bool causal, zero_nan_weights;
+    bool causal, zero_nan_weights, zero_masked_rows;
 } AttentionArguments;
 
 // ---- quantized.cuh ----

@@ -67,7 +67,10 @@ struct Normalizer {
 
     DEVICE Normalizer(const AttentionArguments &a, const Sight &sight, int query, float total)
         : factor(__fdividef(1, total)),
-          otherwise(a.zero_nan_weights || sight.first(query) >= sight.end(query) ? 0 : NAN),
+          otherwise(a.zero_nan_weights || (a.zero_masked_rows && total == 0) ||
+                            sight.first(query) >= sight.end(query)
+                        ? 0
+                        : NAN),
           sound(total > 0) {}
     DEVICE float operator()(float sum) const { return sound ? sum * factor : otherwise; }
 };

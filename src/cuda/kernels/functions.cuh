@@ -35,15 +35,26 @@ DEVICE float sigmoid(float x) { return __fdividef(1, 1 + expf(-x)); }
 template <class T> DEVICE T softplus(T x) { return (x > 0 ? x : 0) + log1p(exp(-fabs(x))); }
 
 DEVICE double normal_share(double x) { return 0.5 * erfc(-0.7071067811865476 * x); }
+DEVICE double gelu(double x) { return x * normal_share(x); }
 
-// Abramowitz and Stegun's 7.1.26. It is within 1e-7, as erff is, in a third of the instructions.
+// The share beyond a distance of at most 16, from a fit of its logarithm. It is within 3e-7, as
+// erff is, and takes a single special function, of which a multiprocessor has few.
+DEVICE float normal_tail(float distance) {
+    const float terms[] = {-0.000689340115, 0.00782349985, -0.0530276597,
+                           -0.459041536,    -1.15112185,   -1};
+    float logarithm = 2.38614793e-05;
+    UNROLL for (float term : terms) logarithm = fmaf(logarithm, distance, term);
+    return quick_exp2(logarithm);
+}
+
 DEVICE float normal_share(float x) {
-    float t = __fdividef(1, fmaf(0.2316419f, fabsf(x), 1));
-    float series =
-        fmaf(fmaf(fmaf(fmaf(0.530702714f, t, -0.726576014f), t, 0.710706871f), t, -0.142248368f), t,
-             0.127414796f);
-    float tail = series * t * quick_exp2(-0.72134752f * x * x);
+    float tail = normal_tail(fminf(fabsf(x), 16));
     return x > 0 ? 1 - tail : tail;
+}
+
+DEVICE float gelu(float x) {
+    float distance = fminf(fabsf(x), 16);
+    return fmaf(-distance, normal_tail(distance), larger_or_nan(x, 0));
 }
 
 // The derivative of x * sigmoid(u), where `rise` is x times the derivative of u.
@@ -172,7 +183,7 @@ REAL(HardSigmoid, clamped<T>(alpha *x + beta, 0, 1))
 REAL(HardSwish, x *clamped<T>(x *T(1.0 / 6) + T(0.5), 0, 1))
 REAL(Swish, x *sigmoid(alpha *x))
 REAL(Mish, x *tanh(softplus(x)))
-REAL(Gelu, x *normal_share(x))
+REAL(Gelu, gelu(x))
 REAL(GeluTanh, x *sigmoid(T(1.5957691216057308) * x * (1 + T(0.044715) * x * x)))
 REAL(SwishSlope, gated_slope(alpha *x, alpha *x))
 REAL(GeluSlope, normal_share(x) + T(0.3989422804014327) * x * exp(T(-0.5) * x * x))

@@ -56,6 +56,13 @@ DEVICE float larger_or_nan(float x, float y) {
     return x;
 }
 
+// The same for two 16-bit floats at once.
+template <bool BFLOAT> DEVICE unsigned larger_pair_or_nan(unsigned x, unsigned y) {
+    if constexpr (BFLOAT) asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
+    else asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
+    return x;
+}
+
 DEVICE float quick_exp2(float x) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;

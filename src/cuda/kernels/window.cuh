@@ -109,6 +109,40 @@ DEVICE void pool(const WindowArguments &a) {
     }
 }
 
+// The usual pooling of a network, quicker by never converting: all windows touch the image, whose
+// 16-bit channels are dense and come in whole sets of lanes.
+template <class T> DEVICE void largest_pixels(const WindowArguments &a) {
+    const Slide down = a.axes[0], along = a.axes[1];
+    const int64_t sets = a.channels / LANES, line = a.input.strides[2], step = a.input.strides[3];
+    await_inputs();
+    FOR_EACH(task, a.images * a.pixels * sets) {
+        int64_t position = task, channel = peel(position, sets) * LANES;
+        Pixel<2> pixel(a, position);
+        const T *input = global<T>(a.input.data) + pixel.image * a.input.strides[0] + channel;
+        // A place in the padding repeats the nearest pixel, which is in the window too.
+        auto row = [&](int i) {
+            return input +
+                   clamped(pixel.at[0] * down.stride - down.pad_before + i, 0, down.input - 1) *
+                       line;
+        };
+        auto column = [&](int j) {
+            return clamped(pixel.at[1] * along.stride - along.pad_before + j, 0, along.input - 1) *
+                   step;
+        };
+        Words<T> largest = *(const Words<T> *)(row(0) + column(0));
+        for (int top = 0; top < down.kernel; top += 3)
+            for (int left = 0; left < along.kernel; left += 3) UNROLL for (int i = 0; i < 9; i++) {
+                    Words<T> words;
+                    move_whole<T>(row(lesser(top + i / 3, down.kernel - 1)) +
+                                      column(lesser(left + i % 3, along.kernel - 1)),
+                                  &words);
+                    UNROLL for (int j = 0; j < LANES / 2; j++) largest.at[j] =
+                        larger_pair_or_nan<is_same<T, bfloat>>(largest.at[j], words.at[j]);
+                }
+        move_whole<T>(&largest, pixel.template in<T>(a.output, channel));
+    }
+}
+
 // A thread for each element of the output.
 template <class Input, class Weight, class Output, int SPATIAL, bool TRANSPOSED>
 DEVICE void plain_convolution(const WindowArguments &a) {

@@ -8,7 +8,7 @@
 // Beside ScaledAttention's inputs. All are given the batch's axes and two more.
 enum { OUTPUT = ATTENTION_LENGTHS + 1, OPERANDS };
 
-enum { DEEPEST = 2048, DEEPEST_TILED = 128, FEW_QUERIES = 4, KEY_TILE = 64, WARP = 32 };
+enum { DEEPEST = 2048, DEEPEST_TILED = 128, FEW_QUERIES = 4, TOKEN_TILE = 64, WARP = 32 };
 
 static int64_t last_size(const Operand *operand) {
     return operand->tensor.dims[operand->tensor.rank - 1];
@@ -52,17 +52,24 @@ static Extent align_batches(Operand *operands, int64_t group) {
 static AttentionArguments *launch_tiled(Binder *binder, const AttentionArguments *plan,
                                         const Operand *operands) {
     static const DeviceCode code = {"tiled_attention.cuh", "tiled_attention", .checks = false};
-    int depth = (int)round_up(maximum(plan->depth, plan->value_depth), 16), warps = 4;
+    enum { PANEL = 64, TILES = 5, TILE_ALIGNMENT = 1024 };
+    int depth = (int)round_up(maximum(plan->depth, plan->value_depth), 16);
+    int size = (int)element_size(operands->tensor.type);
+    bool by_groups = binder_cuda(binder)->gpu->architecture == HOPPER && size == 2 &&
+                     round_up(depth, PANEL) - depth <= 16;
+    if (by_groups) depth = (int)round_up(depth, PANEL);
     Geometry geometry = {
-        .blocks = {(unsigned)(plan->batch.count * divide_up(plan->queries, 16 * (int64_t)warps))},
-        .threads = (unsigned)(WARP * warps),
-        .resident = depth > 64                              ? 2
-                    : is_present(&operands[ATTENTION_BIAS]) ? 3
-                                                            : 4,
-        .shared_bytes = (unsigned)((16 * warps + 4 * KEY_TILE) * (depth + 8) * 2)};
-    return CUDA_LAUNCH(binder, &code, geometry, AttentionArguments, "%s, %s, %s, %d, %d, %s",
-                       type_of(operands), type_of(&operands[ATTENTION_BIAS]),
-                       type_of(&operands[OUTPUT]), depth, warps, truth(plan->softcap != 0));
+        .blocks = {(unsigned)(plan->batch.count * divide_up(plan->queries, TOKEN_TILE))},
+        .threads = 4 * WARP,
+        .resident = depth * size > 128                                    ? 2
+                    : by_groups && !is_present(&operands[ATTENTION_BIAS]) ? 5
+                                                                          : 4,
+        .shared_bytes = (unsigned)(TILES * TOKEN_TILE * (depth * size + (by_groups ? 0 : 16)) +
+                                   TILE_ALIGNMENT)};
+    return CUDA_LAUNCH(binder, &code, geometry, AttentionArguments,
+                       "%sProducts<%s, %d>, %s, %s, %s", by_groups ? "Group" : "Warp",
+                       type_of(operands), depth, type_of(&operands[ATTENTION_BIAS]),
+                       type_of(&operands[OUTPUT]), truth(plan->softcap != 0));
 }
 
 static AttentionArguments *launch_plain(Binder *binder, const AttentionArguments *plan,
@@ -85,10 +92,13 @@ static AttentionArguments *launch_plain(Binder *binder, const AttentionArguments
                        queries, group, (int)divide_up(sets, group), truth(is_aligned));
 }
 
-static bool suits_tensor_cores(const AttentionArguments *plan, ElementType type) {
-    return type_is_16_bit(type) && plan->scale > 0 && plan->queries > FEW_QUERIES &&
+// Float32 takes three products for one, and only Hopper has room for its deepest tiles.
+static bool suits_tensor_cores(const Gpu *gpu, const AttentionArguments *plan, ElementType type) {
+    bool is_wide = type == SARD_FLOAT32;
+    return plan->scale > 0 && plan->queries > FEW_QUERIES * (is_wide ? 4 : 1) &&
            plan->depth % LANES == 0 && plan->value_depth % LANES == 0 &&
-           maximum(plan->depth, plan->value_depth) <= DEEPEST_TILED;
+           maximum(plan->depth, plan->value_depth) <=
+               DEEPEST_TILED / (is_wide && gpu->architecture != HOPPER ? 2 : 1);
 }
 
 static Status check_sizes(const BindCall *call, Error *error) {
@@ -123,10 +133,10 @@ static Status bind_attention(const BindCall *call, Error *error) {
                                .scale = attention->scale,
                                .softcap = attention->softcap,
                                .causal = attention->causal,
-                               .zero_nan_weights =
-                                   attention->zero_nan_weights || attention->zero_masked_rows};
+                               .zero_nan_weights = attention->zero_nan_weights,
+                               .zero_masked_rows = attention->zero_masked_rows};
     ElementType type = product_type(cuda_backend(call->backend), operands[0].tensor.type);
-    bool is_tiled = suits_tensor_cores(&plan, type);
+    bool is_tiled = suits_tensor_cores(binder_cuda(binder)->gpu, &plan, type);
     for (int i = 0; i <= ATTENTION_VALUE && is_tiled; i++)
         if (operands[i].tensor.type != type || !cuda_has_aligned_rows(&operands[i]))
             operands[i] = cuda_arrange(binder, &operands[i], type, NULL);

@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+void depthwise_order(int rank, int *order) {
+    for (int i = 0; i < rank; i++) order[i] = i < rank - 2 ? i + 2 : rank - 1 - i;
+}
+
 bool conv_tiles_the_image(const Conv *conv, const Shape *weights) {
     const Window *window = &conv->window;
     if (conv->group != 1 || weights->rank < 3 || 2 * weights->rank - 2 > MAX_RANK) return false;
@@ -58,6 +62,9 @@ Status conv_pack(CudaBackend *backend, Graph *graph, Node *node, Error *error) {
     const Conv *conv = node_is(node, "Conv") ? node->attributes : NULL;
     int order[MAX_RANK];
     channels_last(shape.rank, order);
+    if (conv && shape.rank <= 4 &&
+        conv_is_depthwise(conv->group, shape.dims[0].number, shape.dims[1].number))
+        depthwise_order(shape.rank, order);
     WeightForm form = {product_type(backend, shape.type), order, 0};
     if (conv && conv->group == 1 && conv_has_few_channels(shape.dims[1].number)) {
         if (conv_tiles_the_image(conv, &shape)) form.order = NULL;

@@ -132,6 +132,23 @@ static bool bind_own_way(Convolution *c, Way way) {
     return cuda_bind_own_way(c->binder, &product, &patches, way);
 }
 
+static bool is_depthwise(const Convolution *c) {
+    const int64_t *dims = c->weights.tensor.dims;
+    return c->rank == 4 && !c->is_transposed && conv_is_depthwise(c->group, dims[0], dims[1]);
+}
+
+static bool bind_depthwise(const Convolution *c, Error *error) {
+    int order[MAX_RANK];
+    depthwise_order(c->rank, order);
+    WindowArguments window;
+    if (cuda_window_arguments(c->axes, &c->output.tensor, &window, error)) return false;
+    Product product = {cuda_arrange(c->binder, &c->input, c->input.tensor.type, c->order),
+                       cuda_arrange(c->binder, &c->weights, c->weights.tensor.type, order),
+                       as_rows(c->binder, &c->output, c->order, c->rank - 1), c->ending};
+    product.ending.residual = as_rows(c->binder, &c->ending.residual, c->order, c->rank - 1);
+    return cuda_bind_depthwise(c->binder, &product, &window);
+}
+
 // ---- On cuDNN ----
 
 // cuDNN pads both ends alike. Whether that gives the same sizes.
@@ -271,7 +288,8 @@ static Status bind_one_way(Binder *binder, const Product *product, const Contest
     c.input = product->input, c.weights = product->weights, c.output = product->output;
     c.ending = product->ending;
     if (way < WAY_LIBRARY + DNN_CHOICES) return bind_on_library(&c, way, done, error);
-    *done = way >= WAY_TILES && suits_own_ways(&c, error) && bind_own_way(&c, way);
+    if (is_depthwise(&c)) *done = way == WAY_DIRECT && bind_depthwise(&c, error);
+    else *done = way >= WAY_TILES && suits_own_ways(&c, error) && bind_own_way(&c, way);
     return SARD_OK;
 }
 
@@ -284,7 +302,8 @@ static Status bind_fastest(const Convolution *c, bool *done, Error *error) {
                        c->type,
                        .rows = image->count / weights->dims[0],
                        .columns = weights->dims[0],
-                       .depth = count_from(weights, 1)};
+                       .depth = count_from(weights, 1),
+                       .usual = is_depthwise(c) ? WAY_DIRECT : WAY_TILES};
     cuda_spell(&contest.details, "%s %d", truth(c->is_transposed), (int)c->group);
     for (const WindowAxis *axis = c->axes; axis < c->axes + c->rank - 2; axis++)
         cuda_spell(&contest.details, " %d/%d/%d", (int)axis->kernel, (int)axis->stride,

@@ -32,8 +32,14 @@ static bool has_aligned_channels(Operand image) {
     return channels % LANES == 0 && cuda_has_aligned_rows(&image);
 }
 
+static bool has_plain_windows(const WindowAxis *axis) {
+    return axis->dilation == 1 && axis->input > 0 && axis->pad_before < axis->kernel &&
+           (axis->output - 1) * axis->stride - axis->pad_before < axis->input;
+}
+
 static Status bind_pool(const BindCall *call, Error *error) {
-    static const DeviceCode code = {"window.cuh", "pool", .checks = false};
+    static const DeviceCode code = {"window.cuh", "pool", .checks = false},
+                            quick = {"window.cuh", "largest_pixels", .checks = false};
     static const char *const kinds[] = {
         [POOLING_MAX] = "MAXIMUM", [POOLING_AVERAGE] = "AVERAGE", [POOLING_LP] = "NORM"};
     const Pooling *pooling = call->attributes;
@@ -57,11 +63,17 @@ static Status bind_pool(const BindCall *call, Error *error) {
 
     Geometry geometry =
         cuda_each(binder, plan.images * plan.pixels * divide_up(plan.channels, LANES));
+    bool is_aligned = has_aligned_channels(*input) && has_aligned_channels(*output);
+    bool is_quick = pooling->kind == POOLING_MAX && !is_present(&indices) && rank == 4 &&
+                    is_aligned && type_is_16_bit(input->tensor.type) &&
+                    output->tensor.type == input->tensor.type && has_plain_windows(&axes[0]) &&
+                    has_plain_windows(&axes[1]);
+    if (is_quick) geometry.resident = 3;
     WindowArguments *arguments =
-        CUDA_LAUNCH(binder, &code, geometry, WindowArguments, "%s, %s, %s, %d, %s",
-                    is_present(&indices) ? "MAXIMUM_WITH_INDICES" : kinds[pooling->kind],
-                    type_of(input), type_of(output), rank - 2,
-                    truth(has_aligned_channels(*input) && has_aligned_channels(*output)));
+        is_quick ? CUDA_LAUNCH(binder, &quick, geometry, WindowArguments, "%s", type_of(input))
+                 : CUDA_LAUNCH(binder, &code, geometry, WindowArguments, "%s, %s, %s, %d, %s",
+                               is_present(&indices) ? "MAXIMUM_WITH_INDICES" : kinds[pooling->kind],
+                               type_of(input), type_of(output), rank - 2, truth(is_aligned));
     *arguments = plan;
     cuda_link_strided(binder, &arguments->input, input);
     cuda_link_strided(binder, &arguments->output, output);

@@ -27,6 +27,21 @@ void cuda_link_epilogue(Binder *binder, Epilogue *epilogue, const Product *produ
     cuda_link(binder, &epilogue->residual, &ending->residual);
 }
 
+void cuda_link_product(Binder *binder, ProductArguments *arguments, const Product *product,
+                       const Patches *patches) {
+    const Tensor *weights = &product->weights.tensor;
+    *arguments = (ProductArguments){.input_stride = product->input.tensor.strides[0],
+                                    .weight_stride = weights->strides[1],
+                                    .rows = (int)product->output.tensor.dims[0],
+                                    .columns = (int)weights->dims[1],
+                                    .depth = (int)weights->dims[0]};
+    if (patches) arguments->patches = *patches;
+    cuda_link(binder, &arguments->input, &product->input);
+    cuda_link(binder, &arguments->weights, &product->weights);
+    cuda_link_epilogue(binder, &arguments->epilogue, product);
+    binder_count_operations(binder, 2.0 * arguments->rows * (double)weights->count);
+}
+
 Geometry cuda_warp_per_column(int64_t columns) {
     return (Geometry){.blocks = {(unsigned)divide_up(columns, COLUMNS_PER_BLOCK)},
                       .threads = WARP * COLUMNS_PER_BLOCK};
@@ -58,15 +73,8 @@ static void bind_few_rows(Binder *binder, const Product *product) {
         CUDA_LAUNCH(binder, &code, cuda_warp_per_column(weights->dims[1]), ProductArguments,
                     "%s, %s, %s, %d, %d", type_of(&input), type_of(&product->weights),
                     cuda_finish_type(product).text, rows > 2 ? FEW_ROWS : rows, (int)batch);
-    *arguments = (ProductArguments){.input_stride = input.tensor.strides[0],
-                                    .weight_stride = weights->strides[1],
-                                    .rows = rows,
-                                    .columns = (int)weights->dims[1],
-                                    .depth = (int)weights->dims[0]};
-    cuda_link(binder, &arguments->input, &input);
-    cuda_link(binder, &arguments->weights, &product->weights);
-    cuda_link_epilogue(binder, &arguments->epilogue, product);
-    binder_count_operations(binder, 2.0 * rows * (double)weights->count);
+    cuda_link_product(binder, arguments,
+                      &(Product){input, product->weights, product->output, product->ending}, NULL);
 }
 
 static bool suits_byte_product(const Operand *a, Operand b) {
@@ -109,6 +117,7 @@ bool cuda_has_own_ways(Binder *binder, ElementType type, int64_t rows, int64_t c
 }
 
 bool cuda_bind_own_way(Binder *binder, const Product *product, const Patches *patches, Way way) {
+    if (way == WAY_DIRECT) return cuda_bind_shallow(binder, product, patches);
     if (way != WAY_TILES) return cuda_bind_stream(binder, product, patches, way);
     cuda_bind_tiles(binder, product, patches);
     return true;
@@ -136,6 +145,7 @@ static Status bind_fastest(Binder *binder, const Product *product, ElementType t
     int last = output->tensor.rank - 1;
     Contest contest = {.bind = bind_one_way,
                        .library = LIBRARY_BLAS,
+                       .usual = WAY_TILES,
                        .type = type,
                        .rows = count_before(&output->tensor, last),
                        .columns = output->tensor.dims[last],

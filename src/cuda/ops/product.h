@@ -26,6 +26,10 @@ void cuda_bind_plain_product(Binder *binder, Operand operands[5]);
 Label cuda_finish_type(const Product *product);
 void cuda_link_epilogue(Binder *binder, Epilogue *epilogue, const Product *product);
 
+// Fills in all arguments, the ending among them. The patches may be NULL.
+void cuda_link_product(Binder *binder, ProductArguments *arguments, const Product *product,
+                       const Patches *patches);
+
 // For the kernels that have a warp for each column, and a few rows.
 enum { FEW_ROWS = 4 };
 Geometry cuda_warp_per_column(int64_t columns);
@@ -42,6 +46,10 @@ Status cuda_bind_ragged_product(Binder *binder, const Product *product, ElementT
 Status cuda_bind_library_product(Binder *binder, const Product *product, Way way, bool *done,
                                  Error *error);
 
+// Here the input and the weights are a convolution's, aligned and with their channels last of all.
+// False if the ending does not suit.
+bool cuda_bind_depthwise(Binder *binder, const Product *product, const WindowArguments *window);
+
 // ---- Sard's kernels for Hopper's tensor cores ----
 
 // Whether they can do a product of that type and size at all.
@@ -52,6 +60,7 @@ bool cuda_has_own_ways(Binder *binder, ElementType type, int64_t rows, int64_t c
 // With patches, the input is a dense channels-last image. False if that way cannot do it.
 bool cuda_bind_own_way(Binder *binder, const Product *product, const Patches *patches, Way way);
 
-// Its two halves, in tiles.c and streams.c.
+// Its parts, in direct.c, tiles.c and streams.c.
+bool cuda_bind_shallow(Binder *binder, const Product *product, const Patches *patches);
 void cuda_bind_tiles(Binder *binder, const Product *given, const Patches *patches);
 bool cuda_bind_stream(Binder *binder, const Product *product, const Patches *patches, Way way);

@@ -15,9 +15,8 @@ typedef struct {
     bool shares;
 } Grouping;
 
-static const Grouping groupings[STREAM_WAYS] = {{128, 128, false}, {128, 64, false},
-                                                {64, 128, false},  {64, 128, true},
-                                                {64, 192, true},   {64, 256, true}};
+static const Grouping groupings[STREAM_WAYS] = {
+    {128, 128, false}, {128, 64, false}, {64, 128, false}, {64, 192, true}, {64, 256, true}};
 
 static bool suits_copy_engine(const Operand *operand, ElementType type) {
     const Tensor *tensor = &operand->tensor;
@@ -52,7 +51,7 @@ static bool map_image(const Tensor *image, const Patches *p, int box_rows, Tenso
                        .box_rows = (unsigned)box_rows};
     for (int i = 0; i < MAP_AXES - 1; i++)
         map->byte_strides[i] = (i ? map->byte_strides[i - 1] : 2) * map->dims[i];
-    bool suits = image->count >= FEWEST_ELEMENTS;
+    bool suits = image->count >= FEWEST_ELEMENTS && p->channels >= BOX_WIDTH / 2;
     for (int i = 0; i < 2; i++) {
         int last = (p->output[i] - 1) * p->stride[i] - p->pad[i] - (p->input[i] - 1);
         map->first[1 - i] = -p->pad[i];

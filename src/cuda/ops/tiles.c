@@ -71,7 +71,6 @@ void cuda_bind_tiles(Binder *binder, const Product *given, const Patches *patche
     padded.ending.bias = with_whole_lanes(binder, &given->ending.bias);
     padded.ending.residual = with_whole_lanes(binder, &given->ending.residual);
     static const DeviceCode code = {"tiled_product.cuh", "tiled_product", .checks = false};
-    const Tensor *weights = &product->weights.tensor;
     Sizes sizes = sizes_of(product, product->output.tensor.dims[0]);
     Tiling tiling = choose_tiling(sizes, binder_cuda(binder)->gpu->multiprocessors);
     int stage_bytes = tiling.stages * (tiling.rows + tiling.columns) * SLICE_BYTES;
@@ -90,14 +89,5 @@ void cuda_bind_tiles(Binder *binder, const Product *given, const Patches *patche
                     type_of(&product->weights), patches ? "PatchReader" : "MatrixReader",
                     cuda_finish_type(product).text, tiling.rows, tiling.columns, tiling.stages,
                     tiling.splits, truth(is_aligned));
-    *arguments = (ProductArguments){.input_stride = product->input.tensor.strides[0],
-                                    .weight_stride = weights->strides[1],
-                                    .rows = (int)sizes.rows,
-                                    .columns = (int)sizes.columns,
-                                    .depth = (int)weights->dims[0]};
-    if (patches) arguments->patches = *patches;
-    cuda_link(binder, &arguments->input, &product->input);
-    cuda_link(binder, &arguments->weights, &product->weights);
-    cuda_link_epilogue(binder, &arguments->epilogue, product);
-    binder_count_operations(binder, 2.0 * (double)sizes.rows * (double)weights->count);
+    cuda_link_product(binder, arguments, product, patches);
 }

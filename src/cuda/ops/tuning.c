@@ -9,9 +9,9 @@
 #include <string.h>
 
 const char *const way_names[WAY_COUNT + 1] = {
-    "fastest",     "library",       "library2",      "library3",      "library4",
-    "library5",    "library6",      "tiles",         "turns128x128",  "turns128x64",
-    "turns64x128", "shared128x128", "shared128x192", "shared128x256", NULL};
+    "fastest",     "library",     "library2",      "library3",      "library4",
+    "library5",    "library6",    "tiles",         "direct",        "turns128x128",
+    "turns128x64", "turns64x128", "shared128x192", "shared128x256", NULL};
 
 // ---- Trials ----
 
@@ -97,6 +97,8 @@ static Status time_trials(Trials *trials, Session *session, Error *error) {
 // Without a GPU the kernels are still compiled, so that an engine can take them along.
 static Status hold_trials(Trials *trials, Error *error) {
     for (Way way = WAY_LIBRARY; way < WAY_COUNT; way++) bind_trial(trials, way);
+    // Where a stream can run, the tiled kernel is not worth compiling.
+    if (trials->plans[WAY_STREAM].steps.count) trials->plans[WAY_TILES].steps.count = 0;
     TRY(compile_trials(trials, error));
     if (!trials->backend->gpu->context) return SARD_OK;
     void *state;
@@ -196,7 +198,7 @@ static Way fastest_way(const CudaBackend *backend, const Product *product, const
 
 // ---- Binding ----
 
-// Below this, the time goes into waiting rather than arithmetic or traffic. Then the tiled kernel
+// Below this, the time goes into waiting rather than arithmetic or traffic. Then the usual way
 // wins, by being the quickest to start, and a trial of one product alone would say little.
 static bool is_large(const Contest *contest) {
     double results = (double)contest->rows * (double)contest->columns;
@@ -207,7 +209,7 @@ Status cuda_bind_fastest(Binder *binder, const Product *product, const Contest *
                          Error *error) {
     const CudaBackend *backend = binder_cuda(binder);
     Way way = backend->options.way;
-    if (!way) way = is_large(contest) ? fastest_way(backend, product, contest) : WAY_TILES;
+    if (!way) way = is_large(contest) ? fastest_way(backend, product, contest) : contest->usual;
     *done = false;
     if (way > WAY_LIBRARY) TRY(contest->bind(binder, product, contest, way, done, error));
     return *done ? SARD_OK : contest->bind(binder, product, contest, WAY_LIBRARY, done, error);

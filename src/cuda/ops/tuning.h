@@ -12,6 +12,7 @@ struct Contest {
     ProductLibrary library;
     ElementType type; // That it is done in.
     int64_t rows, columns, depth;
+    Way usual;     // If it is too small for timing.
     Label details; // What else, beside the operands, tells it from other contests.
 };
 
