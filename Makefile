@@ -19,7 +19,7 @@ C_FILES = $(wildcard $(shell git ls-files -co --exclude-standard '*.c' '*.h'))
 FOREIGN_FILES = $(wildcard src/base/windows/*.c src/base/web/*.c bindings/web/*.c tests/web/*.c)
 
 .PHONY: build demo test test-c test-sanitized test-python test-models bench lint format clean \
-	test-gpu bench-gpu bench-gpu-training gpu-build \
+	test-training bench-training test-gpu bench-gpu bench-gpu-training gpu-build \
 	test-fuzz fuzz test-install test-clients dotnet test-dotnet bench-dotnet operators \
 	web demo-web test-web bench-web \
 	test-platforms test-emulated linux-arm64 windows-x64 macos-arm64 \
@@ -60,6 +60,9 @@ packages: build ## A .deb and an .rpm, in the build folder
 test-install: developer-build $(VENV)/.has-install ## Each way of installing (downloads)
 	@scripts/install-system packaging
 	$(PYTHON) -m pytest tests/install $(ARGS)
+
+test-training: developer-build ## Training under torchrun and Hugging Face's Trainer
+	$(PYTHON) -m pytest tests/training $(ARGS)
 
 test-clients: developer-build $(VENV)/.has-zoo ## ONNX Runtime's own clients on Sard (downloads)
 	$(PYTHON) -m pytest tests/clients $(ARGS)
@@ -145,9 +148,13 @@ node_modules/.installed: package.json
 bench: developer-build $(VENV)/.has-bench ## Sard beside its peers; ARGS=--help for the choices
 	$(PYTHON) -m bench $(ARGS)
 
+bench-training: developer-build ## A training step on the CPU, beside eager PyTorch
+	$(PYTHON) -m bench.training $(ARGS)
+
 test-gpu: gpu-build ## The tests that need an NVIDIA GPU
 	$(GPU_PYTHON) -c 'import sys; sys.path.append("tests"); from support import gpu; gpu.require()'
 	$(GPU_PYTHON) -m pytest tests/cuda --numprocesses auto --maxprocesses 12 $(ARGS)
+	$(GPU_PYTHON) -m pytest tests/torch -k cuda --numprocesses auto --maxprocesses 12 $(ARGS)
 
 bench-gpu: gpu-build ## Sard beside PyTorch on an NVIDIA GPU; ARGS names the models
 	$(GPU_PYTHON) -m bench.gpu $(ARGS)

@@ -38,6 +38,10 @@ def test_the_python_examples_run(page):
     python("-W", "error", "-c", examples(page, "python"))
 
 
+def test_the_training_example_runs():
+    assert "sard.attention_backward" in python("-c", examples("training.md", "python")).stdout
+
+
 def test_the_command_examples_run():
     execute("sh", "-e", "-c", examples("command.md", "sh"))
     assert np.load("answers/probabilities.npy")[0, 0] == first_probability(0.5)

@@ -143,6 +143,48 @@ def test_inputs_that_are_strided_or_empty(device):
         assert_same_gradients(fast, eager)
 
 
+def test_a_view_that_relies_on_pytorchs_layout():
+    def forward(self, x):
+        return F.rms_norm(self.first(x).t(), [4]).t().view(-1)
+
+    compare(Model(forward), torch.randn(4, 6))
+
+
+def test_a_hook_that_is_added_later_runs():
+    model, x = sard.torch.accelerate(perceptron()), torch.randn(4, 6)
+    model(x)
+    model[1].register_forward_hook(lambda module, inputs, output: 0 * output)
+    assert_close(model(x), model[2].bias.expand(4, 6))
+
+
+def test_numbers_that_change_between_steps(device):
+    def forward(self, x, step):
+        return F.dropout(self.first(x) / self.temperature, self.ratio).sum() * step
+
+    eager, fast = twins(Model(forward).to(device))
+    x = torch.randn(4, 6, device=device)
+    for step, ratio in [(2, 0.0), (-3, 1.0), (5, 0.0), (0, 0.0)]:
+        for twin in (eager, fast):
+            twin.temperature, twin.ratio = 0.5 + step**2, ratio
+        assert_close(fast(x, step), eager(x, step))
+
+
+def test_a_gradient_of_a_gradient_is_refused_unless_eager():
+    def penalize(model, x):
+        (gradient,) = torch.autograd.grad(model(x).sum(), x, create_graph=True)
+        gradient.square().sum().backward()
+
+    eager, fast = twins(Model(lambda self, x: self.second(self.first(x).tanh())))
+    x = torch.randn(4, 6, requires_grad=True)
+    with pytest.raises(RuntimeError, match="double backward"):
+        penalize(fast, x)
+    fast.zero_grad()
+    with torch.compiler.set_stance("force_eager"):
+        penalize(fast, x)
+    penalize(eager, x)
+    assert_same_gradients(fast, eager)
+
+
 def test_pytorchs_own_random_numbers_are_the_same(device):
     def forward(self, x):
         y = self.first(x)

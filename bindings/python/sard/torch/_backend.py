@@ -77,35 +77,45 @@ def _boxed(program: Program) -> Program:
     return marked
 
 
+def _compile(
+    module: GraphModule, inputs: Sequence[Any], substitutes: dict[Any, Callable[..., Any]]
+) -> tuple[Callable[..., Any], list[GraphReport]]:
+    reports: list[GraphReport] = []
+
+    def compile_pass(kind: str, traced: GraphModule, _: object) -> Program:
+        reports.append(report := GraphReport(kind))
+        if kind == "backward":
+            return _boxed(compile_backward(traced, report))
+        return _boxed(compile_graph(traced, traced.graph, report))
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(config.patch(_AUTOGRAD_SETTINGS))
+        for target, substitute in substitutes.items():
+            stack.enter_context(_substituted(target, substitute))
+        compiled = aot_autograd(
+            fw_compiler=functools.partial(compile_pass, "forward"),
+            bw_compiler=functools.partial(compile_pass, "backward"),
+            inference_compiler=functools.partial(compile_pass, "inference"),
+            partition_fn=min_cut_rematerialization_partition,
+            decompositions=DECOMPOSITIONS,
+        )(module, inputs)
+    return compiled, reports
+
+
 def backend(module: GraphModule, example_inputs: Sequence[Any], **settings: object) -> Any:
     """Compiles a graph for torch.compile."""
     if settings:
         raise ValueError(f"the sard back end takes no mode or options, but was given {settings}")
-    reports: list[GraphReport] = []
-
-    def compiler(kind: str) -> Callable[[GraphModule, object], Program]:
-        def compile_pass(traced: GraphModule, _: object) -> Program:
-            reports.append(report := GraphReport(kind))
-            if kind == "backward":
-                return _boxed(compile_backward(traced, report))
-            return _boxed(compile_graph(traced, traced.graph, report))
-
-        return compile_pass
-
     _draw_seeds_first(module, example_inputs)
     _patterns.rewrite(module)
     module.recompile()
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(config.patch(_AUTOGRAD_SETTINGS))
-        for target, substitute in _SUBSTITUTES.items():
-            stack.enter_context(_substituted(target, substitute))
-        compiled = aot_autograd(
-            fw_compiler=compiler("forward"),
-            bw_compiler=compiler("backward"),
-            inference_compiler=compiler("inference"),
-            partition_fn=min_cut_rematerialization_partition,
-            decompositions=DECOMPOSITIONS,
-        )(module, example_inputs)
+    try:
+        compiled, reports = _compile(module, example_inputs, _SUBSTITUTES)
+    except (RuntimeError, ValueError) as failure:
+        # A fused operator's result may lie otherwise in memory than the model relies on.
+        if "view" not in str(failure).partition("\n")[0]:
+            raise
+        compiled, reports = _compile(module, example_inputs, {})
     # A tensor subclass takes its gradient apart, so that must exist.
     is_plain = not any(map(is_traceable_wrapper_subclass, example_inputs))
 

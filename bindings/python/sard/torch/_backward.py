@@ -104,7 +104,7 @@ def _bypass_sum(node: Node, zero: set[Node]) -> None:
 
 
 def _join_halves(graph: Graph) -> None:
-    """Two parts of a tensor each have a gradient padded with zeros. Their sum is a concatenation."""
+    """The gradients of a tensor's two parts are padded and added, which is a concatenation."""
     for node in graph.find_nodes(op="call_function", target=aten.add.Tensor):
         parts = [x for x in node.args if getattr(x, "target", None) is aten.slice_backward.default]
         if len(parts) != 2 or node.kwargs or not node.meta["val"].is_contiguous():

@@ -142,7 +142,7 @@ def _subtract_from(
 
 
 def _compare(operator: str, builder: Builder, result: Value, a: Value, b: Operand) -> Value:
-    # With two types, PyTorch's choice depends on ranks and rounds in ways that are not worth copying.
+    # The type in which PyTorch compares two others depends on ranks, and is not worth copying.
     alike = b.dtype == a.dtype if isinstance(b, Value) else not isinstance(b, float)
     require(alike or (a.dtype.is_floating_point and not isinstance(b, Value)), "it mixes types")
     require(

@@ -1,8 +1,8 @@
 """The table of lowerings, each of which spells one of PyTorch's operators in Sard's.
 
-A lowering takes the builder, a description of the result, and then the operator's own arguments, with
-a Value for each tensor. What it returns is cast to the result's type. It raises Unsupported to leave
-a case to PyTorch.
+A lowering takes the builder, a description of the result, and then the operator's own arguments,
+with a Value for each tensor. What it returns is cast to the result's type. It raises Unsupported to
+leave a case to PyTorch.
 """
 
 import enum

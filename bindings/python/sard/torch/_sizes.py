@@ -1,6 +1,6 @@
 """Sizes that may be symbolic.
 
-Comparing a SymInt would make PyTorch guard on the answer, so sizes are handled as plain expressions.
+Comparing a SymInt would make PyTorch guard on the answer, so sizes are plain expressions here.
 """
 
 import math
@@ -56,7 +56,7 @@ def typical_shape(tensor: torch.Tensor) -> list[int]:
 def memory_order(tensor: torch.Tensor) -> list[int] | None:
     """The axes from the slowest in memory to the fastest, or None if memory is not dense.
 
-    PyTorch traces anew for sizes of zero and one, so the answer holds for all that the trace serves.
+    PyTorch traces anew for sizes of zero and one, so the answer holds for every call.
     """
     shape, strides = typical_shape(tensor), list(map(_typical, tensor.stride()))
     moving = sorted((axis for axis, size in enumerate(shape) if size > 1), key=strides.__getitem__)
