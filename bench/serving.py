@@ -3,11 +3,12 @@
 Usage: python -m bench.serving
 """
 
+import os
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from time import perf_counter, process_time
+from time import perf_counter
 
 from bench.measure import Job, check, isolated, memory
 from bench.runtimes import REFERENCE, RUNTIMES, SARD
@@ -55,16 +56,23 @@ def megabytes_held(job: Job) -> float:
     return (memory("VmRSS") - before) / 1e6
 
 
+def thread_clocks() -> list[int]:
+    """Linux's clock of processor time for each thread. The process's own lags by up to a tick for
+    a thread that is running, which would count its work as idling."""
+    return [~int(thread) << 3 | 6 for thread in os.listdir("/proc/self/task")]
+
+
 def idle_milliseconds(job: Job) -> float:
     """The processor time that passes between one request and the next."""
     run, feeds = RUNTIMES[job.runtime]()(fetch(job.model).path, job.threads), job.feeds()
-    spent = 0.0
+    run(feeds)
+    clocks, spent = thread_clocks(), 0.0
     for _ in range(SLOW_REQUESTS):
         due = perf_counter() + 1 / REQUESTS_A_SECOND
         run(feeds)
-        spent -= process_time()
+        spent -= sum(map(time.clock_gettime, clocks))
         time.sleep(max(due - perf_counter(), 0))
-        spent += process_time()
+        spent += sum(map(time.clock_gettime, clocks))
     return 1e3 * spent / SLOW_REQUESTS
 
 

@@ -64,7 +64,8 @@ static bool is_from_saved(const Loading *loading) {
 bool engine_file_is_rewrapped(const Loading *loading) {
     const SardOptions *options = loading->options;
     return is_from_saved(loading) && options->saving.is_sole_aim && !options->names_device &&
-           !options->instruction_set && !gives_shapes(options);
+           !options->instruction_set && options->precision == PRECISION_FP32 &&
+           !gives_shapes(options);
 }
 
 static Status compare_fact(const Loading *loading, SardProperty fact, Error *error) {

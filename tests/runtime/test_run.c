@@ -1,6 +1,6 @@
 // Running through sard.h: the caller's memory, allocation, threads and fork.
 #include "base/system.h"
-#include "onnx/model.h"
+#include "runtime/context.h"
 #include "support/trial.h"
 
 #include <inttypes.h>
@@ -181,6 +181,21 @@ static void each_allocation_that_fails_gives_an_error(void **state) {
     assert_true(failures > 20);
 }
 
+static void an_idle_context_gives_its_memory_back_while_another_works(void **state) {
+    Error error;
+    SardEngine *engine = load_model(*state);
+    SardValue *input = own_rows(*state, 50), *expected = answer(*state, engine, input);
+    Context *idle;
+    ASSERT_OK(context_borrow(engine, &idle, &error), &error);
+    answer(*state, engine, input); // A second context, which this thread then keeps to.
+    context_return(idle, false);
+    for (int i = 0; i < 64; i++) answer(*state, engine, input);
+    assert_non_null(idle->host.memory);
+    idle->last_used -= (uint64_t)2e9; // As if that long had passed.
+    for (int i = 0; i < 64; i++) assert_true(same_bits(answer(*state, engine, input), expected));
+    assert_null(idle->host.memory);
+}
+
 typedef struct {
     SardEngine *engine;
     SardValue **inputs, **answers; // By number of rows.
@@ -246,6 +261,7 @@ int main(void) {
         TEST(an_output_of_the_wrong_shape_is_refused_by_name),
         TEST(results_that_the_caller_keeps_are_never_reused),
         TEST(each_allocation_that_fails_gives_an_error),
+        TEST(an_idle_context_gives_its_memory_back_while_another_works),
         TEST(eight_threads_get_a_lone_callers_bits),
         TEST(a_forked_child_runs_and_frees_its_parents_engine),
     };
