@@ -131,6 +131,7 @@ typedef struct {
     int64_t q_num_heads, kv_num_heads, v_num_heads;
     float scale;
     UpdateRule update_rule;
+    int64_t state_window; // ONNX Runtime's own.
     int64_t state_heads, output_heads;
 } LinearAttention;
 
@@ -271,6 +272,8 @@ static Status vendor_linear_lower(const LowerCall *call, Error *error) {
     LinearAttention linear = *(const LinearAttention *)call->attributes;
     Value *const *inputs = call->inputs, *query = inputs[LINEAR_QUERY], *key = inputs[LINEAR_KEY];
     int64_t queries = linear.q_num_heads, states = linear.kv_num_heads, keys = states;
+    if (linear.state_window)
+        return error_set(error, SARD_UNSUPPORTED, "Sard supports no state_window");
     TRY(expect_size(queries, "q_num_heads", 1, error));
     TRY(expect_size(states, "kv_num_heads", 1, error));
     Dim depth = dim_divide(shape_dim(&query->shape, 2), dim_integer(queries));
@@ -288,14 +291,15 @@ static Status vendor_linear_lower(const LowerCall *call, Error *error) {
 }
 
 static const char *const rule_names[] = {"linear", "gated", "delta", "gated_delta", NULL};
-static const Field linear_fields[] = {
-    {FIELD(LinearAttention, v_num_heads)},
-    {FIELD(LinearAttention, q_num_heads), .required = true},
-    {FIELD(LinearAttention, kv_num_heads), .required = true},
-    {FIELD(LinearAttention, scale)},
-    {CHOICE("update_rule", LinearAttention, update_rule, rule_names)},
-    {IGNORED("chunk_size")},
-    {0}};
+#define LINEAR_FIELDS                                                                              \
+    {FIELD(LinearAttention, q_num_heads), .required = true},                                       \
+        {FIELD(LinearAttention, kv_num_heads), .required = true}, {FIELD(LinearAttention, scale)}, \
+        {CHOICE("update_rule", LinearAttention, update_rule, rule_names)}, {                       \
+        IGNORED("chunk_size")                                                                      \
+    }
+static const Field linear_fields[] = {LINEAR_FIELDS, {FIELD(LinearAttention, v_num_heads)}, {0}};
+static const Field vendor_linear_fields[] = {
+    LINEAR_FIELDS, {FIELD(LinearAttention, state_window)}, {0}};
 
 const Operator stateful_operators[] = {
     {.name = "CacheAppend",
@@ -331,7 +335,7 @@ const Operator stateful_operators[] = {
      .domain = DOMAIN_MICROSOFT,
      .signature = "query:T key:T value:T past_state:real? decay:T? beta:T? -> T own",
      .types = TYPES_FLOAT,
-     ATTRIBUTES(LinearAttention, &linear_fields[1], .update_rule = RULE_GATED_DELTA),
+     ATTRIBUTES(LinearAttention, vendor_linear_fields, .update_rule = RULE_GATED_DELTA),
      .lower = vendor_linear_lower},
     {0},
 };

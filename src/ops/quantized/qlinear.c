@@ -51,12 +51,20 @@ static Value *emit_float(const LowerCall *call, const char *name, int64_t opset,
     return output;
 }
 
+static bool is_one_of_many(const Value *one, const Value *many) {
+    return one->shape.rank >= 0 && dim_is(shape_count(&one->shape), 1) && many->shape.rank >= 0 &&
+           !dim_is(shape_count(&many->shape), 1);
+}
+
+static Value *spread_like(Builder *builder, Value *value, Value *like) {
+    return emit(builder, VALUES(value, emit(builder, VALUES(like), "Shape")), "Expand");
+}
+
 // A vector of scales lies along the axis. Scales of higher rank broadcast instead.
 static Value *dequantize(Builder *builder, Value *x, Value *scale, Value *zero, int axis) {
     scale = compose_cast(builder, scale, SARD_FLOAT32);
-    if (zero && zero->shape.rank >= 0 && dim_is(shape_count(&zero->shape), 1) &&
-        scale->shape.rank >= 0 && !dim_is(shape_count(&scale->shape), 1))
-        zero = emit(builder, VALUES(zero, emit(builder, VALUES(scale), "Shape")), "Expand");
+    if (zero && is_one_of_many(zero, scale)) zero = spread_like(builder, zero, scale);
+    else if (zero && is_one_of_many(scale, zero)) scale = spread_like(builder, scale, zero);
     if (scale->shape.rank <= 1)
         return emit(builder, VALUES(x, scale, zero), "DequantizeLinear axis=%d", axis);
     x = compose_cast(builder, x, SARD_FLOAT32);
