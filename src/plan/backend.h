@@ -105,6 +105,10 @@ Operand binder_temporary(Binder *binder, ElementType type, int rank, const int64
 // The operand itself if it is dense in that order, or else a copy that is. This may add a step.
 Operand binder_arrange(Binder *binder, const Operand *operand, const int *order);
 
+// What has been made of an operand for a purpose, such as "padded". It is absent until the first to
+// ask sets it, and the later nodes of the same graph share it.
+Operand *binder_derived(Binder *binder, const Operand *source, const char *purpose);
+
 // Has a deferred operand's own kernel compute it after all. Any other operand is left as it is.
 Status binder_realize(Binder *binder, Operand *operand, Error *error);
 

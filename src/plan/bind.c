@@ -163,10 +163,14 @@ Status binder_inline(const BindCall *call, int subgraph, const Operand *inputs, 
         return error_set(error, SARD_UNSUPPORTED, "its subgraph cannot run as one segment");
     Operand *slots = arena_reserve(binder->scratch, (size_t)program->slot_count, sizeof(Operand));
     for (size_t i = 0; i < program->graph->inputs.count; i++) slots[i] = inputs[i];
+    // Its steps may be skipped or repeated, so it shares nothing with the graph around it.
+    Derived *outer = binder->derived;
+    binder->derived = NULL;
     Status status = program->stages.count
                         ? inline_segment(binder, program->stages.items[0], slots, error)
                         : SARD_OK;
     binder->node = call->node;
+    binder->derived = outer;
     for (int i = 0; i < program->graph->sink.input_count && !status; i++) {
         Source source = program->outputs[i];
         outputs[i] =

@@ -66,6 +66,21 @@ Operand binder_arrange(Binder *binder, const Operand *operand, const int *order)
     return arranged;
 }
 
+static bool is_same_view(const Operand *a, const Operand *b) {
+    return a->region == b->region && a->offset == b->offset &&
+           tensor_same_dims(&a->tensor, &b->tensor) &&
+           !memcmp(a->tensor.strides, b->tensor.strides, (size_t)a->tensor.rank * sizeof(int64_t));
+}
+
+Operand *binder_derived(Binder *binder, const Operand *source, const char *purpose) {
+    for (Derived *old = binder->derived; old; old = old->next)
+        if (is_same_view(&old->source, source) && text_equal(old->purpose, purpose))
+            return &old->result;
+    Derived made = {purpose, *source, .next = binder->derived};
+    binder->derived = arena_copy(binder->scratch, &made, 1, sizeof made);
+    return &binder->derived->result;
+}
+
 void *binder_add_step(Binder *binder, const char *kernel, StepFunction function, size_t size) {
     Step step = {.function = function,
                  .arguments = arena_allocate(binder_arena(binder), 1, size),

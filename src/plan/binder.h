@@ -3,6 +3,12 @@
 
 #include "plan/plan.h"
 
+typedef struct Derived {
+    const char *purpose;
+    Operand source, result;
+    struct Derived *next;
+} Derived;
+
 struct Binder {
     Plan *plan;
     const Backend *backend;
@@ -10,7 +16,8 @@ struct Binder {
     Arena *scratch;
     LIST(Region *) regions; // In the order of their first steps.
     LIST(Link) links;
-    Status status; // Of a service that has no way to return one.
+    Derived *derived; // In the graph that is being bound.
+    Status status;    // Of a service that has no way to return one.
     Error *error;
 };
 

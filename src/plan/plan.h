@@ -18,8 +18,7 @@ struct Region {
     char *address;             // Of a fixed region.
     const Device *device;
     bool stays; // It may not become an exit, since a step wants the same address in every run.
-    struct Derived *derived; // What a back end has made of it, for other steps to share.
-    Region *next_finished;   // For laying out the workspace.
+    Region *next_finished; // For laying out the workspace.
 };
 
 // A pointer in a step's arguments that has to be set.

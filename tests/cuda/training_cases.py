@@ -68,6 +68,20 @@ nodes = [
 ]
 add("joined heads", "query_gradient", nodes, {"qkv": noise(2, 100, 9, 64, dtype=BF16)}, "dqkv")
 
+nodes = [
+    op("TrainingAttention", "q q q mask", "first first_sum", **SARD),
+    op("Transpose", "mask", "turned", perm=[0, 1, 3, 2]),
+    op("TrainingAttention", "first q q turned", "second second_sum", scale=0.1, **SARD),
+    op("TrainingAttention", "second q q mask", "y log_sum", scale=0.1, **SARD),
+]
+add(
+    "layers that share a mask",
+    "classify_squares",
+    nodes,
+    {"q": noise(2, 200, 1, 16), "mask": BAND},
+    "y",
+)
+
 nodes = [op("TrainingAttention", "q q q mask", "y log_sum", scale=0.125, **SARD)]
 feeds = {"q": noise(2, 200, 1, 64), "mask": np.where(BAND, f32(0), np.finfo(np.float32).min)}
 add("rows masked by the lowest float", "classify_squares", nodes, feeds, "y")

@@ -1,31 +1,5 @@
 #include "cuda/ops/matrices.h"
 
-#include "plan/plan.h"
-
-#include <string.h>
-
-typedef struct Derived {
-    const char *purpose;
-    Operand source, result;
-    struct Derived *next;
-} Derived;
-
-static bool is_same_view(const Operand *a, const Operand *b) {
-    return a->offset == b->offset && tensor_same_dims(&a->tensor, &b->tensor) &&
-           !memcmp(a->tensor.strides, b->tensor.strides, (size_t)a->tensor.rank * sizeof(int64_t));
-}
-
-Operand *cuda_derived(Binder *binder, const Operand *source, const char *purpose) {
-    Region *region = source->region;
-    for (Derived *old = region->derived; old; old = old->next)
-        if (text_equal(old->purpose, purpose) && is_same_view(&old->source, source))
-            return &old->result;
-    Derived *made = ARENA_NEW(binder_arena(binder), Derived);
-    *made = (Derived){purpose, *source, .next = region->derived};
-    if (!cuda_is_constant(source)) region->derived = made; // A constant's region outlasts the plan.
-    return &made->result;
-}
-
 void cuda_link_rows(Binder *binder, Rows *rows, const Operand *matrix) {
     rows->pitch = matrix->tensor.rank == 2 ? matrix->tensor.strides[0] : 0;
     cuda_link(binder, &rows->data, matrix);
@@ -74,7 +48,7 @@ void cuda_bind_realigned(Binder *binder, const Operand *source, const Operand *t
 }
 
 Operand cuda_pad_rows(Binder *binder, const Operand *operand) {
-    Operand *copy = cuda_derived(binder, operand, "padded");
+    Operand *copy = binder_derived(binder, operand, "padded");
     if (is_present(copy)) return *copy;
     *copy = cuda_padded_temporary(binder, &operand->tensor);
     cuda_bind_realigned(binder, operand, copy);

@@ -5,10 +5,6 @@
 
 #include "cuda/kernels/training_arguments.h"
 
-// What has been made of an operand for a purpose, such as "padded". It is absent until the first to
-// ask sets it, and later steps of the plan can share it.
-Operand *cuda_derived(Binder *binder, const Operand *source, const char *purpose);
-
 // For the newest launch. The matrix may be absent, or a vector.
 void cuda_link_rows(Binder *binder, Rows *rows, const Operand *matrix);
 

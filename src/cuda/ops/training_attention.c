@@ -95,7 +95,7 @@ static void take_mask(Attention *work, const Operand *given) {
     int64_t dims[] = {query[0], query[2], query[1], work->heads[KEY].tensor.dims[1]};
     if (!is_present(given) || given->tensor.count == 0) return;
     work->mask = operand_broadcast(given, 4, dims);
-    Operand *squares = cuda_derived(work->binder, &work->mask, "squares");
+    Operand *squares = binder_derived(work->binder, &work->mask, "squares");
     if (!is_present(squares)) *squares = sum_up_mask(work->binder, &work->mask);
     work->squares = *squares;
 }
