@@ -154,12 +154,14 @@ bench-training: developer-build ## A training step on the CPU, beside eager PyTo
 test-gpu: gpu-build ## The tests that need an NVIDIA GPU
 	$(GPU_PYTHON) -c 'import sys; sys.path.append("tests"); from support import gpu; gpu.require()'
 	$(GPU_PYTHON) -m pytest tests/cuda --numprocesses auto --maxprocesses 12 $(ARGS)
+	$(if $(ARGS),,$(GPU_PYTHON) -m pytest tests/torch tests/training -k 'cuda or trainers' --numprocesses 8)
 	$(GPU_PYTHON) -m pytest tests/torch -k cuda --numprocesses auto --maxprocesses 12 $(ARGS)
 
 bench-gpu: gpu-build ## Sard beside PyTorch on an NVIDIA GPU; ARGS names the models
 	$(GPU_PYTHON) -m bench.gpu $(ARGS)
+	$(if $(ARGS),,$(GPU_PYTHON) -m bench.gpu.training gpt2)
 
-bench-gpu-training: gpu-build ## The same for a training step
+bench-gpu-training: gpu-build ## A training step beside PyTorch's; ARGS names the models
 	$(GPU_PYTHON) -m bench.gpu.training $(ARGS)
 
 # A GPU machine often comes with PyTorch and the rest, and without a network. Then its Python serves.

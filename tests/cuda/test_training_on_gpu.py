@@ -1,8 +1,9 @@
-"""What tests/torch leaves out of training on the GPU: 16-bit floats, streams and late errors."""
+"""What tests/torch leaves out of training on the GPU: autocast, streams, late errors and NCCL."""
 
 import copy
 
 import pytest
+from support.front import REPOSITORY, python
 from support.gpu import needs_gpu
 
 pytestmark = needs_gpu
@@ -75,3 +76,8 @@ def test_a_bad_label_is_reported_by_the_next_step():
             backward(fast, inputs | {"labels": labels})
             torch.cuda.synchronize()
     assert backward(fast, inputs).isfinite()
+
+
+def test_one_rank_trains_under_nccl():
+    script = REPOSITORY / "tests/training/train_in_parallel.py"
+    python("-m", "torch.distributed.run", "--standalone", "--nproc-per-node=1", str(script))
