@@ -22,6 +22,8 @@ bool cpu_accepts_floats(const Node *node) {
     return node->outputs[0] && node->outputs[0]->shape.type == SARD_FLOAT32;
 }
 
+bool cpu_accepts_elements(const Node *node) { return node->outputs[0]->shape.type != SARD_STRING; }
+
 static const CpuOperator *choose(const Node *node) {
     for (size_t i = 0; i < COUNT_OF(families); i++)
         for (const CpuOperator *row = families[i]; row->name; row++)

@@ -37,6 +37,9 @@ typedef struct {
 // An `accepts` for a node whose first output is float and whose others are left out.
 bool cpu_accepts_floats(const Node *node);
 
+// An `accepts` for a node that only moves elements, of any type but strings.
+bool cpu_accepts_elements(const Node *node);
+
 // The kernels for the best instruction set of this machine, up to a limit that may be NULL.
 Status kernels_select(const char *limit, const Kernels **kernels, Error *error);
 

@@ -81,9 +81,22 @@ static Status pack_filters(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     return cpu_pack(cpu, graph, node, CONV_WEIGHTS, &packing, error);
 }
 
+bool conv_is_plain(const Node *node) {
+    extern const CpuOperator cpu_convolution[];
+    const Value *weights = node->inputs[CONV_WEIGHTS];
+    return node->kernel == &cpu_convolution[0].kernel && weights->packing &&
+           halves_type_of(weights) == SARD_FLOAT32 && ((const Conv *)node->attributes)->group == 1;
+}
+
+bool conv_is_projection(const Node *node) {
+    const Shape *weights = &node->inputs[CONV_WEIGHTS]->shape;
+    return conv_is_plain(node) && dim_is(shape_count_between(weights, 2, weights->rank), 1);
+}
+
 static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     TRY(pack_filters(cpu, graph, node, error));
     separable_offer_projection(node);
+    excitation_offer(node);
     return SARD_OK;
 }
 
@@ -202,6 +215,11 @@ static void bind_left(Binder *binder, Image *image, const Order *order, Gemm *ge
     gemm->padding = geometry->zeros;
 }
 
+Image conv_image(const BindCall *call) {
+    return image_resolve(&call->inputs[CONV_INPUT], &((const Conv *)call->attributes)->window,
+                         &call->inputs[CONV_WEIGHTS].tensor);
+}
+
 ConvProduct conv_product(const BindCall *call, const Operand *input) {
     const Conv *conv = call->attributes;
     Binder *binder = call->binder;
@@ -239,11 +257,17 @@ static Status bind(const BindCall *call, Error *error) {
     Operand input = call->inputs[CONV_INPUT];
     if (input.deferred && separable_pays(input.deferred, call))
         return separable_bind(input.deferred, call, error);
-    TRY(binder_realize(binder, &input, error));
-    ConvProduct product = conv_product(call, &input);
+    bool excited = input.deferred && excitation_pays(input.deferred, call);
+    if (!excited) TRY(binder_realize(binder, &input, error));
+    ConvProduct product =
+        excited ? excitation_product(input.deferred, call) : conv_product(call, &input);
     Order order = order_channels_last(input.tensor.rank);
     Ending ending = ending_begin(call, &product.image.result, &order, &conv->activation);
-
+    product.gemm.output_stride = ending.product_stride;
+    if (excited) {
+        product.gemm.output_batch_stride = product.gemm.rows * ending.product_stride;
+        product.gemm.residual_batch_stride = product.gemm.rows * ending.residual_stride;
+    }
     Gemm *step = gemm_bind(call, &product.gemm, &product.image.input, &product.weights);
     ending_finish(call, &ending, &conv->activation, &step->epilogue, &step->output);
     return SARD_OK;

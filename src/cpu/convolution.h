@@ -11,6 +11,12 @@ typedef struct {
     Operand weights;
 } ConvProduct;
 
+// Whether it is one product with panels of floats, and whether its window is one pixel too.
+bool conv_is_plain(const Node *node);
+bool conv_is_projection(const Node *node);
+
+Image conv_image(const BindCall *call);
+
 ConvProduct conv_product(const BindCall *call, const Operand *input);
 
 // ---- Depthwise convolution (depthwise.c) ----
@@ -29,6 +35,17 @@ void depthwise_describe(Depthwise *depthwise, const BindCall *call, const Image 
 // Computes one row from image_row, or some of its channels from the start of a panel on.
 void depthwise_row(const Depthwise *depthwise, const SlidingRow *row, int64_t index, TapRange taps,
                    int64_t channel);
+
+// ---- Squeeze-and-excite (excitation.c) ----
+//
+// An image is multiplied by a gate for each channel, and then projected. The gate can multiply the
+// projection's weights instead, which are far fewer.
+
+// Called as separable_offer_projection is. The product is the deferred Mul.
+void excitation_offer(Node *projection);
+bool excitation_pays(const BindCall *product, const BindCall *projection);
+// Each image is a batch, for which the caller sets the strides of the output and the residual.
+ConvProduct excitation_product(const BindCall *product, const BindCall *projection);
 
 // ---- Separable blocks (separable.c) ----
 //

@@ -1,17 +1,27 @@
-// Depthwise convolution: one filter for each channel.
+// Depthwise convolution, with one filter for each channel, and its like with groups of a few.
 #include "cpu/convolution.h"
 #include "cpu/packing.h"
+
+static int64_t last_or_one(Integers list) { return list.count ? list.items[list.count - 1] : 1; }
 
 static bool accepts(const Node *node) {
     const Conv *conv = node->attributes;
     const Shape *weights = &node->inputs[CONV_WEIGHTS]->shape;
-    return cpu_accepts_floats(node) && (weights->rank == 3 || weights->rank == 4) &&
-           conv->group > 1 && dim_is(weights->dims[0], conv->group) && dim_is(weights->dims[1], 1);
+    if (!cpu_accepts_floats(node) || (weights->rank != 3 && weights->rank != 4) ||
+        conv->group == 1 || !dim_is_integer(weights->dims[1]) ||
+        !dim_equal(weights->dims[0], dim_multiply(dim_integer(conv->group), weights->dims[1])))
+        return false;
+    int64_t width = weights->dims[1].number;
+    return width == 1 ||
+           ((width == 4 || width == 8 || width == 16) &&
+            dim_is(weights->dims[weights->rank - 1], 3) && last_or_one(conv->window.strides) <= 2 &&
+            last_or_one(conv->window.dilations) == 1);
 }
 
 static void pack_taps(const GemmKernels *kernels, const Tensor *weights, float *panels) {
-    int64_t taps = count_from(weights, 2);
-    kernels->pack(&(Matrix){weights->data, taps, weights->dims[0], 1, taps}, panels, taps * PANEL);
+    int64_t depth = count_from(weights, 1);
+    kernels->pack(&(Matrix){weights->data, depth, weights->dims[0], 1, depth}, panels,
+                  depth * PANEL);
 }
 
 static void fill_taps(const Cpu *cpu, const Node *node, const Value *weights, void *panels) {
@@ -23,7 +33,7 @@ static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     if (!value_is_constant(node->inputs[CONV_WEIGHTS])) return SARD_OK;
     Tensor weights;
     shape_to_tensor(&node->inputs[CONV_WEIGHTS]->shape, &weights);
-    Packing packing = {PACKING_TAPS, panels_size(count_from(&weights, 2), weights.dims[0]),
+    Packing packing = {PACKING_TAPS, panels_size(count_from(&weights, 1), weights.dims[0]),
                        fill_taps};
     TRY(cpu_pack(cpu, graph, node, CONV_WEIGHTS, &packing, error));
     separable_offer_depthwise(node);
@@ -36,7 +46,7 @@ void depthwise_row(const Depthwise *depthwise, const SlidingRow *row, int64_t in
     if (epilogue.bias) epilogue.bias += channel;
     if (epilogue.residual)
         epilogue.residual += index * row->across.output * epilogue.residual_stride + channel;
-    int64_t width = row->across.kernel, depth = depthwise->rows.down.kernel * width;
+    int64_t width = row->across.kernel, depth = row->group * depthwise->rows.down.kernel * width;
     depthwise->kernels->sliding->depthwise(
         row, depthwise->panels + channel * depth + taps.first * width * PANEL, depth * PANEL,
         &epilogue);
@@ -76,7 +86,7 @@ static Operand packed_taps(const BindCall *call) {
     if (call->node->inputs[CONV_WEIGHTS]->packing) return call->inputs[CONV_WEIGHTS];
     Binder *binder = call->binder;
     Operand weights = binder_arrange(binder, &call->inputs[CONV_WEIGHTS], NULL);
-    int64_t dims[] = {round_up(weights.tensor.dims[0], PANEL), count_from(&weights.tensor, 2)};
+    int64_t dims[] = {round_up(weights.tensor.dims[0], PANEL), count_from(&weights.tensor, 1)};
     Operand panels = binder_temporary(binder, SARD_FLOAT32, 2, dims);
     TapPacking *step = BINDER_STEP(binder, "pack taps", run_packing, TapPacking);
     *step = (TapPacking){cpu_of(call)->kernels->gemm, weights.tensor, NULL};
@@ -89,10 +99,11 @@ void depthwise_describe(Depthwise *depthwise, const BindCall *call, const Image 
                         const Operand *panels) {
     depthwise->kernels = cpu_of(call)->kernels;
     image_rows_describe(&depthwise->rows, image);
+    depthwise->rows.first.group = call->inputs[CONV_WEIGHTS].tensor.dims[1];
     binder_link(call->binder, (void *)&depthwise->panels, panels);
     binder_count_operations(call->binder,
                             2.0 * (double)image->result.count *
-                                (double)count_from(&call->inputs[CONV_WEIGHTS].tensor, 2));
+                                (double)count_from(&call->inputs[CONV_WEIGHTS].tensor, 1));
 }
 
 static Status bind(const BindCall *call, Error *error) {
@@ -108,6 +119,7 @@ static Status bind(const BindCall *call, Error *error) {
 
     Depthwise *step = BINDER_STEP(call->binder, "depthwise", run, Depthwise);
     depthwise_describe(step, call, &image, &panels);
+    step->rows.first.output_stride = ending.product_stride;
     binder_link(call->binder, (void *)&step->rows.input, &image.input);
     ending_finish(call, &ending, &conv->activation, &step->epilogue, &step->rows.output);
     return SARD_OK;

@@ -11,7 +11,11 @@ Ending ending_begin(const BindCall *call, const Tensor *product, const Order *or
                      .bias = binder_arrange(call->binder, &call->inputs[BIAS], NULL),
                      .apart = product->count != output->tensor.count ||
                               !map->functions[activation->function]};
-    binder_allocate(call->binder, &ending.product, order->axes);
+    // A Concat may have offered the output its place.
+    if (output->region && !ending.apart && tensor_same_dims(product, &output->tensor))
+        ending.product = *output;
+    else binder_allocate(call->binder, &ending.product, order->axes);
+    arrange_rows(call->binder, &ending.product, order, 1, &ending.product_stride);
     if (ending.apart) return ending;
 
     ending.activation = *activation;

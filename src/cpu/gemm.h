@@ -65,7 +65,7 @@ void gemm_multiply(const GemmKernels *kernels, const GemmBlock *block);
 typedef struct {
     Operand product; // Where the product's step writes.
     Operand bias, residual;
-    int64_t residual_stride;
+    int64_t product_stride, residual_stride; // From row to row.
     Formula activation;
     bool apart;
 } Ending;

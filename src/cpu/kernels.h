@@ -128,6 +128,12 @@ typedef struct {
     // (input - mean) * factor * scale + bias. Either vector may be NULL; a missing bias is `shift`.
     void (*normalize)(const float *input, float mean, float factor, const float *scale,
                       const float *bias, float shift, float *output, int64_t count);
+    // For each column: its mean, and the sum of its squares about that.
+    void (*column_moments)(const float *input, int64_t rows, int64_t stride, int64_t columns,
+                           float *means, float *squares);
+    // (input - means) * factors + bias
+    void (*normalize_columns)(const float *input, const float *means, const float *factors,
+                              const float *bias, float *output, int64_t count);
     // REDUCE_SUM, REDUCE_SUM_SQUARE, REDUCE_MAX or REDUCE_MIN: of one row, or of each column.
     float (*reduce_row)(Reduction reduction, const float *input, int64_t count);
     void (*reduce_columns)(Reduction reduction, const float *input, int64_t rows, int64_t stride,
@@ -150,13 +156,15 @@ typedef struct {
     // zeros.
     int64_t ring_end, ring_size;
     WindowAxis across;
-    int64_t channels;
+    int64_t channels, group; // Each channel of a convolution reads all those of its group.
     float *output;
     int64_t output_stride; // From pixel to pixel.
 } SlidingRow;
 
 typedef struct {
-    // The weights are panels whose depth runs through the taps. They start at the first row met.
+    // The weights are panels whose depth runs through a group's channels and then the taps. They
+    // start at the first row met. Groups of 4, 8 or 16 need three adjacent taps and a stride of 1
+    // or 2.
     void (*depthwise)(const SlidingRow *row, const float *panels, int64_t panel_stride,
                       const Epilogue *epilogue);
     void (*max_pool)(const SlidingRow *row);

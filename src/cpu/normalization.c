@@ -1,7 +1,7 @@
 // Softmax and the normalisations, row by row.
 #include "ops/normalization.h"
 
-#include "cpu/backend.h"
+#include "cpu/group_normalization.h"
 
 // The output's rows are dense.
 typedef struct {
@@ -120,6 +120,10 @@ static Status bind_group_normalization(const BindCall *call, Error *error) {
     int64_t groups = ((const GroupNormalization *)call->attributes)->groups;
     Operand scale = binder_arrange(call->binder, &call->inputs[1], NULL);
     Operand bias = binder_arrange(call->binder, &call->inputs[2], NULL);
+    if (groups_lie_channels_last(input)) {
+        groups_bind_channels_last(call, &scale, &bias);
+        return SARD_OK;
+    }
     Order order = order_with_last(input, ~0u);
     Rows *step = add_step(call, "normalize", &order, input->rank, normalize_groups);
     step->channels = input->dims[1];

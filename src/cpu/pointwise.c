@@ -1,5 +1,6 @@
 // Element-wise operators, alone or in chains, as one pass over blocks that stay in the first-level
 // cache. Inside, an integer is an int64 and everything else a float, a bool being zero or one.
+#include "base/half.h"
 #include "cpu/backend.h"
 
 enum { BLOCK = 512, MAX_REGISTERS = MAX_POINTWISE_INPUTS + MAX_POINTWISE_INSTRUCTIONS };
@@ -76,7 +77,8 @@ static Operation operation_of(const Kernels *kernels, const Instruction *instruc
         all_integers &=
             is_integer(types[operation.operands[i]]) || (function == FUNCTION_WHERE && i == 0);
     }
-    if (!is_native(operation.type) && !is_integer(operation.type)) return operation;
+    bool narrows = function == FUNCTION_CAST && all_native && type_is_half(operation.type);
+    if (!is_native(operation.type) && !is_integer(operation.type) && !narrows) return operation;
     if (function == FUNCTION_CAST) choose_cast(kernels, types[operation.operands[0]], &operation);
     else if (all_integers) operation.on_integers = kernels->integers->functions[function];
     else if (all_native && kernels->map->functions[function])
@@ -195,6 +197,12 @@ static void compute_block(const Chain *chain, const void **registers, Block *blo
         registers[own] = result;
         if (operation->type == SARD_BOOL) {
             if (last) convert(chain->kernels->integers->store_flags, result, target, count);
+        } else if (type_is_half(operation->type)) {
+            Block narrow;
+            halves_convert(SARD_FLOAT32, result, operation->type, last ? (void *)target : &narrow,
+                           (size_t)count);
+            if (!last)
+                halves_convert(operation->type, &narrow, SARD_FLOAT32, result, (size_t)count);
         } else if (!is_inner) { // A narrower integer wraps around after each operation.
             Block narrow;
             info->narrow(result, last ? (void *)target : &narrow, (size_t)count);

@@ -1,9 +1,8 @@
 // Separable blocks: see convolution.h. In a large image a thread takes a band of output rows, and
 // keeps the rows under the depthwise window in a ring. In a small one it takes a slab of channels.
 #include "cpu/convolution.h"
-#include "cpu/halves.h"
 
-extern const CpuOperator cpu_convolution[], cpu_depthwise[];
+extern const CpuOperator cpu_depthwise[];
 
 // Each band computes the rows at its edges again, so bands should not be short.
 enum { LEAST_BAND = 12, MOST_BANDS_PER_THREAD = 4 };
@@ -20,12 +19,6 @@ typedef struct {
 
 // ---- Choosing ----
 
-static bool is_plain_product(const Node *node) {
-    return node->kernel == &cpu_convolution[0].kernel && node->inputs[CONV_WEIGHTS]->packing &&
-           halves_type_of(node->inputs[CONV_WEIGHTS]) == SARD_FLOAT32 &&
-           ((const Conv *)node->attributes)->group == 1;
-}
-
 static bool can_defer(const Node *node, const Node *consumer) {
     const Kernels *kernels = ((const Cpu *)consumer->backend)->kernels;
     return node->outputs[0]->use_count == 1 && !node->inputs[CONV_RESIDUAL] &&
@@ -34,7 +27,7 @@ static bool can_defer(const Node *node, const Node *consumer) {
 
 void separable_offer_depthwise(Node *depthwise) {
     Node *producer = depthwise->inputs[CONV_INPUT]->producer;
-    if (!producer || !is_plain_product(producer)) return;
+    if (!producer || !conv_is_plain(producer)) return;
     const Node *before = producer->inputs[CONV_INPUT]->producer;
     bool ends_a_block = before && before->deferrable;
     producer->deferrable = !ends_a_block && can_defer(producer, depthwise);
@@ -42,16 +35,9 @@ void separable_offer_depthwise(Node *depthwise) {
 
 void separable_offer_projection(Node *projection) {
     Node *producer = projection->inputs[CONV_INPUT]->producer;
-    const Shape *weights = &projection->inputs[CONV_WEIGHTS]->shape;
     if (producer && producer->kernel == &cpu_depthwise[0].kernel &&
-        producer->inputs[CONV_WEIGHTS]->packing && is_plain_product(projection) &&
-        dim_is(shape_count_between(weights, 2, weights->rank), 1))
+        producer->inputs[CONV_WEIGHTS]->packing && conv_is_projection(projection))
         producer->deferrable = can_defer(producer, projection);
-}
-
-static Image image_of(const BindCall *call) {
-    return image_resolve(&call->inputs[CONV_INPUT], &((const Conv *)call->attributes)->window,
-                         &call->inputs[CONV_WEIGHTS].tensor);
 }
 
 static int64_t ring_rows(const WindowAxis *down) { return (down->kernel - 1) * down->dilation + 1; }
@@ -59,14 +45,14 @@ static int64_t ring_rows(const WindowAxis *down) { return (down->kernel - 1) * d
 static bool bands_pay(const BindCall *depthwise, const BindCall *projection) {
     const Cpu *cpu = cpu_of(depthwise);
     const BindCall *expansion = depthwise->inputs[CONV_INPUT].deferred;
-    Image image = image_of(depthwise);
+    Image image = conv_image(depthwise);
     const Tensor *input = &image.input.tensor;
     if (image.spatial != 2) return false;
     int64_t cached = input->dims[1] * input->dims[3] * ring_rows(&image.axes[0]);
     if (expansion) cached += expansion->inputs[CONV_WEIGHTS].tensor.count;
     if (projection) {
         cached += projection->inputs[CONV_WEIGHTS].tensor.count;
-        Image projected = image_of(projection);
+        Image projected = conv_image(projection);
         if (!image_is_pointwise(&projected)) return false;
     }
     int threads = cpu->backend.threads;
@@ -77,12 +63,13 @@ static bool bands_pay(const BindCall *depthwise, const BindCall *projection) {
 static bool slabs_pay(const BindCall *depthwise) {
     const Cpu *cpu = cpu_of(depthwise);
     const Tensor *input = &depthwise->inputs[CONV_INPUT].tensor;
-    Image expanded = image_of(depthwise->inputs[CONV_INPUT].deferred);
+    Image expanded = conv_image(depthwise->inputs[CONV_INPUT].deferred);
     return image_is_pointwise(&expanded) && count_from(input, 2) * SLAB <= cpu->level2_floats / 2 &&
            input->dims[0] * input->dims[1] >= (int64_t)cpu->backend.threads * 2 * PANEL;
 }
 
 bool separable_pays(const BindCall *depthwise, const BindCall *projection) {
+    if (!node_is(depthwise->node, "Conv")) return false;
     return bands_pay(depthwise, projection) || (!projection && slabs_pay(depthwise));
 }
 
@@ -158,7 +145,7 @@ static void multiply_pixels(const Separable *step, const Gemm *gemm, const float
                                .panels = gemm->right,
                                .panel_stride = gemm->segments * gemm->depth * PANEL,
                                .output = output,
-                               .output_stride = gemm->columns,
+                               .output_stride = gemm->output_stride,
                                .epilogue = &epilogue});
 }
 
@@ -194,9 +181,9 @@ static void run_band(const Separable *step, int64_t band, char *scratch) {
         if (step->projection.columns) row.output = (float *)(scratch + step->row_offset);
         depthwise_row(&step->depthwise, &row, index, taps, 0);
         if (step->projection.columns)
-            multiply_pixels(step, &step->projection, row.output, index * width, width,
-                            step->projection.output + index * width * step->projection.columns,
-                            scratch);
+            multiply_pixels(
+                step, &step->projection, row.output, index * width, width,
+                step->projection.output + index * width * step->projection.output_stride, scratch);
     }
 }
 
@@ -258,7 +245,7 @@ Status separable_bind(const BindCall *depthwise, const BindCall *projection, Err
     const BindCall *expansion = depthwise->inputs[CONV_INPUT].deferred;
     const BindCall *last = projection ? projection : depthwise;
     const Formula *activation = &((const Conv *)last->attributes)->activation;
-    Image image = image_of(depthwise);
+    Image image = conv_image(depthwise);
     Order order = order_channels_last(image.result.rank);
     ConvProduct expanding, projecting;
     Operand expansion_bias = {0},
@@ -286,7 +273,10 @@ Status separable_bind(const BindCall *depthwise, const BindCall *projection, Err
     if (projection) {
         link_product(binder, &step->projection, &projecting);
         step->projection.left_stride = step->projection.depth;
+        step->projection.output_stride = ending.product_stride;
         link_inner_epilogue(depthwise, &bias, &step->depthwise.epilogue);
+    } else {
+        step->depthwise.rows.first.output_stride = ending.product_stride;
     }
     (bands_pay(depthwise, projection) ? plan_bands : plan_slabs)(binder, step,
                                                                  depthwise->backend->threads);

@@ -29,7 +29,10 @@ static bool find_panels(const char *name, const Tensor *weight, Panels *panels) 
         *panels = (Panels){1, dims[1], 1, dims[0], true, 1};
         return weight->rank == 2;
     }
-    if (text_equal(name, PACKING_TAPS)) return dims[1] == 1;
+    if (text_equal(name, PACKING_TAPS)) {
+        *panels = (Panels){1, dims[0], 1, count_from(weight, 1), false, 1};
+        return true;
+    }
     if (winograd_size_of(name)) {
         panels->taps = winograd_positions(winograd_size_of(name));
         return weight->rank == 4 && dims[2] == 3 && dims[3] == 3;

@@ -58,12 +58,12 @@ static void transform_output(const Winograd *step, Place place, int64_t filter, 
     const WindowAxis *down = &step->image.down, *across = &step->image.first.across;
     int64_t pixel = (place.image * down->output + place.y) * across->output + place.x;
     WinogradTarget target = {
-        .output = step->image.output + pixel * step->filters + filter,
+        .output = step->image.output + pixel * step->image.first.output_stride + filter,
         .rows = minimum(divide_up(down->output - place.y, down->dilation), step->size),
         .columns = minimum(divide_up(across->output - place.x, across->dilation), step->size),
         .down = across->output * down->dilation,
         .across = across->dilation,
-        .pixel_stride = step->filters,
+        .pixel_stride = step->image.first.output_stride,
         .epilogue = step->epilogue};
     if (target.epilogue.bias) target.epilogue.bias += filter;
     if (target.epilogue.residual)
@@ -168,6 +168,7 @@ static Status bind(const BindCall *call, Error *error) {
     step->kernels = cpu_of(call)->kernels;
     step->size = winograd_size_of(packing);
     image_rows_describe(&step->image, &image);
+    step->image.first.output_stride = ending.product_stride;
     step->zeros = ARENA_ARRAY(binder_arena(binder), float, (size_t)step->image.first.channels);
     step->filters = weights->tensor.dims[0];
     step->tiles_down = winograd_tiles(image.axes[0].output, step->size, image.axes[0].dilation);

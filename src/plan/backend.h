@@ -19,7 +19,8 @@ typedef struct {
     Region *region;
     int64_t offset; // In elements, from the region's start.
     // Set, in place of a region, for the result of a deferrable node. Its consumer either computes
-    // it within a step of its own, so that it never reaches memory, or calls binder_realize.
+    // it within a step of its own, so that it never reaches memory, or calls binder_realize. Before
+    // that it may offer the call's output some memory, which the node's kernel is free to ignore.
     const BindCall *deferred;
 } Operand;
 

@@ -187,7 +187,22 @@ static Value *normalization(Trial *trial) {
                 "GroupNormalization epsilon=0.01 num_groups=%d", (int)groups);
 }
 
+// Enough pixels for several pieces, laid out channels-last.
+static Value *normalized_image(Trial *trial) {
+    Builder *builder = &trial->builder;
+    int64_t groups = trial_integer(trial, 2, 9), channels = groups * trial_integer(trial, 4, 7);
+    Value *pixels = trial_weight(
+        trial, DIMS(2, trial_integer(trial, 1, 50), trial_integer(trial, 2, 50), channels));
+    Value *image = emit(builder, VALUES(pixels), "Transpose perm=[0,3,1,2]");
+    Value *scale = trial_weight(trial, DIMS(channels)), *bias = trial_weight(trial, DIMS(channels));
+    if (trial_chance(trial, 30))
+        return emit(builder, VALUES(image, scale, bias), "InstanceNormalization");
+    return emit(builder, VALUES(image, scale, bias), "GroupNormalization num_groups=%d",
+                (int)groups);
+}
+
 static void normalizations_agree(void **state) {
+    trial_compare(*state, (Comparison){normalized_image, 30, "normalize channels", 2e-6, false});
     trial_compare(*state, (Comparison){normalization, 200, "normalize", 2e-6, false});
 }
 
@@ -236,8 +251,10 @@ static Value *movement(Trial *trial) {
                     "Tile");
     default:
         for (int i = 0; i < 5; i++) numbers[i] = trial_integer(trial, -size, size - 1);
-        return emit(builder, VALUES(input, emit_integers(builder, numbers, 5)), "Gather axis=%d",
-                    axis);
+        return emit(
+            builder,
+            VALUES(input, emit_integers(builder, numbers, (size_t)trial_integer(trial, 1, 5))),
+            "Gather axis=%d", axis);
     }
 }
 

@@ -108,6 +108,24 @@ static void depthwise_convolutions_agree(void **state) {
     trial_compare(*state, (Comparison){depthwise, 150, "depthwise", 2e-6, false});
 }
 
+static Value *few_in_a_group(Trial *trial) {
+    int64_t width = 4 << trial_integer(trial, 0, 2), groups = trial_integer(trial, 2, 7);
+    Value *input = trial_input(
+        trial, SARD_FLOAT32,
+        DIMS(2, groups * width, trial_integer(trial, 3, 9), trial_integer(trial, 3, 20)));
+    int64_t dims[] = {groups * width, width, trial_integer(trial, 1, 3), 3};
+    Value *weights = trial_chance(trial, 75) ? trial_weight(trial, 4, dims)
+                                             : trial_input(trial, SARD_FLOAT32, 4, dims);
+    const char *window =
+        arena_format(trial->arena, "group=%d strides=[2,%d] pads=[0,%d,2,1]", (int)groups,
+                     (int)trial_integer(trial, 1, 2), (int)trial_integer(trial, 0, 2));
+    return convolve(trial, input, weights, window, true);
+}
+
+static void groups_of_a_few_channels_agree(void **state) {
+    trial_compare(*state, (Comparison){few_in_a_group, 60, "depthwise", 5e-6, false});
+}
+
 static Value *three_by_three(Trial *trial) {
     int64_t channels = trial_integer(trial, 32, 70), filters = trial_integer(trial, 16, 90);
     int64_t images = trial_integer(trial, 1, 2), height = trial_integer(trial, 6, 22);
@@ -163,8 +181,49 @@ static void separable_blocks_agree(void **state) {
     trial_compare(*state, (Comparison){expanded, 30, "separable", 2e-5, false});
 }
 
+static Value *excited(Trial *trial) {
+    int64_t images = trial_integer(trial, 1, 3), channels = trial_integer(trial, 2, 40);
+    Value *factors[] = {
+        trial_input(trial, SARD_FLOAT32, DIMS(images, channels, 11, trial_integer(trial, 8, 14))),
+        trial_input(trial, SARD_FLOAT32,
+                    DIMS(trial_chance(trial, 90) ? images : 1,
+                         trial_chance(trial, 90) ? channels : 1, 1, 1))};
+    int first = trial_chance(trial, 50);
+    Value *gated = emit(&trial->builder, VALUES(factors[first], factors[!first]), "Mul");
+    Value *weights = trial_weight(trial, DIMS(trial_integer(trial, 1, 32), channels, 1, 1));
+    return convolve(trial, gated, weights, trial_chance(trial, 90) ? "" : "strides=[2,1]", true);
+}
+
+static void a_gate_may_scale_the_weights_instead(void **state) {
+    trial_compare(*state, (Comparison){excited, 60, "excite", 2e-6, false});
+}
+
+// Every kind of convolution, and some inputs that must be copied after all.
+static Value *joined(Trial *trial) {
+    int64_t side = trial_chance(trial, 85) ? trial_integer(trial, 1, 12) : 50;
+    Value *x = trial_input(trial, SARD_FLOAT32, DIMS(2, 32, side, side));
+    const char *padded = "pads=[1,1,1,1]", *apart = "pads=[1,1,1,1] group=100";
+    Value *parts[6] = {
+        x, convolve(trial, x, trial_weight(trial, DIMS(18, 32, 3, 3)), padded, true),
+        convolve(trial, x, trial_weight(trial, DIMS(6, 16, 1, 1)), "group=2", true),
+        convolve(trial, x, trial_weight(trial, DIMS(32, 1, 1, 1)), "group=32", true)};
+    for (int i = 4; i < 6; i++) {
+        Value *wide = convolve(trial, x, trial_weight(trial, DIMS(100, 32, 1, 1)), "", false);
+        parts[i] = convolve(trial, wide, trial_weight(trial, DIMS(100, 1, 3, 3)), apart, i == 4);
+    }
+    parts[5] = convolve(trial, parts[5], trial_weight(trial, DIMS(7, 100, 1, 1)), "", true);
+    Value *whole =
+        emit(&trial->builder, VALUES(parts[1], parts[0], parts[2], parts[3], parts[4], parts[5]),
+             "Concat axis=1");
+    return emit(&trial->builder, VALUES(whole), "Neg");
+}
+
+static void convolutions_write_into_their_concatenation(void **state) {
+    trial_compare(*state, (Comparison){joined, 16, "gemm", 4e-5, false});
+}
+
 static Value *pooling(Trial *trial) {
-    RandomWindow window = random_window(trial, (int)trial_integer(trial, 1, 2));
+    RandomWindow window = random_window(trial, (int)trial_integer(trial, 1, 3));
     window.input[1] = trial_integer(trial, 1, 100);
     Value *input = trial_input(trial, SARD_FLOAT32, window.rank, window.input);
     static const char *const kinds[] = {"MaxPool", "AveragePool",
@@ -209,6 +268,9 @@ int main(void) {
         TEST(depthwise_convolutions_agree),
         TEST(winograd_convolutions_agree),
         TEST(separable_blocks_agree),
+        TEST(groups_of_a_few_channels_agree),
+        TEST(a_gate_may_scale_the_weights_instead),
+        TEST(convolutions_write_into_their_concatenation),
         TEST(poolings_agree),
         TEST(transposed_convolutions_agree),
     };

@@ -119,6 +119,47 @@ static void normalize(const float *input, float mean, float factor, const float 
     });
 }
 
+// Joins some rows' moments to those of the `before` rows above them.
+INLINE void add_moments(const float *input, int64_t rows, int64_t before, int64_t stride,
+                        int64_t lanes, float *means, float *squares) {
+    // About the first row, so that a large mean costs no digits.
+    Vector first = load_lanes(input, lanes), sum = vector_zero(), own_squares = vector_zero();
+    for (int64_t row = 1; row < rows; row++) sum += load_lanes(input + row * stride, lanes) - first;
+    Vector mean = first + sum / (float)rows;
+    for (int64_t row = 0; row < rows; row++) {
+        Vector gap = load_lanes(input + row * stride, lanes) - mean;
+        own_squares = vector_fma(gap, gap, own_squares);
+    }
+    if (before > 0) {
+        float share = (float)rows / (float)(rows + before);
+        Vector earlier = load_lanes(means, lanes), gap = mean - earlier;
+        mean = earlier + gap * share;
+        own_squares += load_lanes(squares, lanes) + gap * gap * ((float)before * share);
+    }
+    store_lanes(means, mean, lanes);
+    store_lanes(squares, own_squares, lanes);
+}
+
+static void column_moments(const float *input, int64_t rows, int64_t stride, int64_t columns,
+                           float *means, float *squares) {
+    enum { ROWS_AT_ONCE = 16 }; // Few, so that the sums of neighbouring columns overlap in time.
+    for (int64_t row = 0; row < rows; row += ROWS_AT_ONCE)
+        FOR_EACH_VECTOR(columns,
+                        add_moments(input + row * stride + i, minimum(rows - row, ROWS_AT_ONCE),
+                                    row, stride, lanes, means + i, squares + i));
+}
+
+static void normalize_columns(const float *input, const float *means, const float *factors,
+                              const float *bias, float *output, int64_t count) {
+    FOR_EACH_VECTOR(count, {
+        Vector centred = load_lanes(input + i, lanes) - load_lanes(means + i, lanes);
+        store_lanes(
+            output + i,
+            vector_fma(centred, load_lanes(factors + i, lanes), load_lanes(bias + i, lanes)),
+            lanes);
+    });
+}
+
 // ---- Softmax ----
 
 // Writes the scores and returns the largest. A NaN among them shows later, in their sum.
@@ -234,5 +275,6 @@ static void mix_rows(const float *weights, const float *matrix, int64_t rows, in
                                                 output + done + i));
 }
 
-const RowKernels FOR_THIS_SET(rows) = {softmax,        moments,  normalize, reduce_row,
-                                       reduce_columns, dot_rows, mix_rows};
+const RowKernels FOR_THIS_SET(rows) = {softmax,        moments,           normalize,
+                                       column_moments, normalize_columns, reduce_row,
+                                       reduce_columns, dot_rows,          mix_rows};

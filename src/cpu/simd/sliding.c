@@ -12,7 +12,7 @@ enum { PATCH_PIXELS = 4, PATCH_VECTORS = VECTOR_REGISTERS / 8 };
 typedef struct {
     const SlidingRow *row;
     const float *panels;
-    int64_t panel_stride;
+    int64_t panel_stride, member_stride;
     const Epilogue *epilogue;
     Activation activation;
     int64_t counted_rows;
@@ -137,31 +137,59 @@ typedef struct {
     float *output;
 } Strip;
 
-INLINE void convolve_strip(const Job *job, Strip strip, int width, int stride, int64_t channel,
+// How a vector of outputs finds its inputs.
+typedef enum { OWN_CHANNELS, WIDE_GROUPS, NARROW_GROUPS } Grouping;
+
+typedef struct {
+    int width, stride;
+    Grouping grouping;
+} Filter;
+
+// For each lane, the member of its group.
+INLINE Vector load_members(Grouping grouping, const float *input, Mask members, int64_t lanes) {
+#if LANES > 4
+    if (grouping == NARROW_GROUPS) return vector_spread(load_lanes(input, lanes), members);
+#endif
+    (void)members;
+    return grouping == OWN_CHANNELS ? load_lanes(input, lanes) : vector_broadcast(*input);
+}
+
+// One row of the window, and one member of the group.
+INLINE void add_taps(const SlidingRow *row, Filter filter, uint32_t inside, ptrdiff_t at,
+                     const float *taps, Mask members, int64_t lanes, Vector sums[STRIP]) {
+    const int width = filter.width, stride = filter.stride;
+    Vector weights[WIDEST_FILTER];
+    UNROLLED for (int tap = 0; tap < width; tap++) weights[tap] = vector_load(taps + tap * PANEL);
+    _Pragma("GCC unroll 19") for (int x = 0; x < (STRIP - 1) * stride + width; x++) {
+        if (__builtin_expect(inside >> x & 1, true)) {
+            Vector value = load_members(filter.grouping, row->input + at, members, lanes);
+            UNROLLED
+            for (int p = 0; p < STRIP; p++)
+                if (x >= p * stride && x < p * stride + width)
+                    sums[p] = vector_fma(value, weights[x - p * stride], sums[p]);
+        }
+        at += row->pixel_stride;
+        HIDE(at);
+    }
+}
+
+INLINE void convolve_strip(const Job *job, Strip strip, Filter filter, int64_t channel,
                            int64_t lanes) {
     const SlidingRow *row = job->row;
     const Epilogue *epilogue = job->epilogue;
-    Vector sums[STRIP], weights[WIDEST_FILTER];
+    Vector sums[STRIP];
     Vector bias = epilogue->bias ? load_lanes(epilogue->bias + channel, lanes) : vector_zero();
     UNROLLED for (int p = 0; p < STRIP; p++) sums[p] = bias;
+    const int32_t group = filter.grouping == OWN_CHANNELS ? 1 : (int32_t)row->group;
     const float *taps = weights_of(job, channel);
-    for (int64_t y = 0; y < row->rows; y++) {
-        UNROLLED
-        for (int tap = 0; tap < width; tap++, taps += PANEL) weights[tap] = vector_load(taps);
-        ptrdiff_t at = row_offset(row, y) + strip.start + channel;
-        HIDE(strip.inside);
-        _Pragma("GCC unroll 19") for (int x = 0; x < (STRIP - 1) * stride + width; x++) {
-            if (__builtin_expect(strip.inside >> x & 1, true)) {
-                Vector value = load_lanes(row->input + at, lanes);
-                UNROLLED
-                for (int p = 0; p < STRIP; p++)
-                    if (x >= p * stride && x < p * stride + width)
-                        sums[p] = vector_fma(value, weights[x - p * stride], sums[p]);
-            }
-            at += row->pixel_stride;
-            HIDE(at);
+    for (int64_t y = 0; y < row->rows; y++, taps += filter.width * PANEL)
+        for (int32_t member = 0; member < group; member++) {
+            int64_t source = filter.grouping == WIDE_GROUPS ? (channel & -group) + member : channel;
+            HIDE(strip.inside);
+            add_taps(row, filter, strip.inside, row_offset(row, y) + strip.start + source,
+                     taps + member * job->member_stride, (lane_numbers() & -group) + member, lanes,
+                     sums);
         }
-    }
     ptrdiff_t at = channel;
     UNROLLED
     for (int p = 0; p < STRIP; p++) {
@@ -175,7 +203,7 @@ INLINE void convolve_strip(const Job *job, Strip strip, int width, int stride, i
     }
 }
 
-INLINE void convolve_row(const Job *given, int width, int stride) {
+INLINE void convolve_row(const Job *given, Filter filter) {
     // Copies, which the stores cannot change.
     const SlidingRow row = *given->row;
     const Epilogue epilogue = *given->epilogue;
@@ -183,35 +211,47 @@ INLINE void convolve_row(const Job *given, int width, int stride) {
     job.row = &row;
     job.epilogue = &epilogue;
     for (int64_t pixel = 0; pixel < row.across.output; pixel += STRIP) {
-        int64_t first = pixel * stride - row.across.pad_before;
+        int64_t first = pixel * filter.stride - row.across.pad_before;
         int64_t low = clamp(-first, 0, 31), high = clamp(row.across.input - first, 0, 31);
         Strip strip = {
             first * row.pixel_stride, ~0u << low & ~(~0u << high), row.across.output - pixel,
             epilogue.residual ? epilogue.residual + pixel * epilogue.residual_stride : NULL,
             row.output + pixel * row.output_stride};
-        FOR_EACH_VECTOR(row.channels, convolve_strip(&job, strip, width, stride, i, lanes));
+        FOR_EACH_VECTOR(row.channels, convolve_strip(&job, strip, filter, i, lanes));
     }
 }
 
-#define EACH_FILTER(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)
-#define DEFINE_FILTER(width, stride) \
-    static void filter_##width##_by_##stride(const Job *job) { convolve_row(job, width, stride); }
-#define LIST_FILTER(width, stride) [width][stride] = filter_##width##_by_##stride,
+#define EACH_FILTER(X)                                                                    \
+    X(3, 1, OWN_CHANNELS)                                                                 \
+    X(3, 2, OWN_CHANNELS)                                                                 \
+    X(5, 1, OWN_CHANNELS)                                                                 \
+    X(5, 2, OWN_CHANNELS) X(7, 1, OWN_CHANNELS) X(3, 1, WIDE_GROUPS) X(3, 2, WIDE_GROUPS) \
+        X(3, 1, NARROW_GROUPS) X(3, 2, NARROW_GROUPS)
+#define DEFINE_FILTER(width, stride, grouping)                              \
+    static void filter_##width##_by_##stride##_##grouping(const Job *job) { \
+        convolve_row(job, (Filter){width, stride, grouping});               \
+    }
+#define LIST_FILTER(width, stride, grouping) \
+    [width][stride][grouping] = filter_##width##_by_##stride##_##grouping,
 
 EACH_FILTER(DEFINE_FILTER)
-static void (*const filters[WIDEST_FILTER + 1][3])(const Job *) = {EACH_FILTER(LIST_FILTER)};
+static void (*const filters[WIDEST_FILTER + 1][3][3])(const Job *) = {EACH_FILTER(LIST_FILTER)};
 
 static void depthwise(const SlidingRow *row, const float *panels, int64_t panel_stride,
                       const Epilogue *epilogue) {
     Job job = {.row = row,
                .panels = panels,
                .panel_stride = panel_stride,
+               .member_stride = panel_stride >> __builtin_ctzll((uint64_t)row->group),
                .epilogue = epilogue,
                .activation = activation_of(&epilogue->activation)};
     const WindowAxis *across = &row->across;
     bool usual = across->kernel <= WIDEST_FILTER && across->stride <= 2 && across->dilation == 1;
-    if (usual && filters[across->kernel][across->stride])
-        filters[across->kernel][across->stride](&job);
+    Grouping grouping = row->group == 1      ? OWN_CHANNELS
+                        : row->group < LANES ? NARROW_GROUPS
+                                             : WIDE_GROUPS;
+    if (usual && filters[across->kernel][across->stride][grouping])
+        filters[across->kernel][across->stride][grouping](&job);
     else slide(WEIGHTED_SUM, &job);
     activate_rows(job.activation.afterwards, &epilogue->activation, row->output, across->output,
                   row->channels, row->output_stride);

@@ -7,8 +7,9 @@
 //
 // Each set has LANES, VECTOR_REGISTERS, the matrix product's TILE_ROWS by TILE_VECTORS sums, and
 // vector_broadcast, _fma, _min, _max, _sqrt, _sum, _select, _load_tail, _store_tail,
-// _interleave_low and _interleave_high; integers.h lists the rest. A function that is under a HAS_
-// macro in either header is a default, which a set may replace.
+// _interleave_low and _interleave_high; with more than four lanes, also _spread, which
+// picks lanes within groups of four or more. integers.h lists the rest. A function that is under a
+// HAS_ macro in either header is a default, which a set may replace.
 #pragma once
 
 #if defined(__AVX512F__)
@@ -66,12 +67,15 @@ INLINE Vector vector_min_or_nan(Vector a, Vector b) {
     return vector_select(a != a, a, vector_min(a, b));
 }
 
+INLINE Mask lane_numbers(void) {
+    static const int32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (Mask)vector_load(lanes);
+}
+
 // Keeps the tail, and puts `filler` in the other lanes.
 INLINE Vector vector_fill_beyond(Vector vector, int64_t count, float filler) {
-    static const int32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     if (__builtin_constant_p(count) && count == LANES) return vector;
-    return vector_select((Mask)vector_load(lanes) < (int32_t)count, vector,
-                         vector_broadcast(filler));
+    return vector_select(lane_numbers() < (int32_t)count, vector, vector_broadcast(filler));
 }
 
 // Runs the statement for each vector of a row, with `i` its start and `lanes` its length. The

@@ -70,6 +70,11 @@ INLINE Vector vector_accumulate(Vector sum, float a, Vector b) {
     return sum;
 }
 
+// Within fours, which are the only groups smaller than a vector.
+INLINE Vector vector_spread(Vector a, Mask lanes) {
+    return _mm256_permutevar_ps(a, (__m256i)lanes);
+}
+
 #define HAS_FLOAT16
 INLINE Vector vector_from_float16(LaneHalves halves) { return _mm256_cvtph_ps((__m128i)halves); }
 INLINE LaneHalves vector_to_float16(Vector x) { return (LaneHalves)_mm256_cvtps_ph(x, 0); }

@@ -1,0 +1,180 @@
+// Gather and GatherElements.
+#include "cpu/backend.h"
+#include "ops/indexing.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+static inline int64_t index_at(const Tensor *indices, int64_t position) {
+    return indices->type == SARD_INT64 ? ((const int64_t *)indices->data)[position]
+                                       : ((const int32_t *)indices->data)[position];
+}
+
+// One line of the output: output[i] = data[i * step + indices[i] * stride].
+typedef struct {
+    const char *data;
+    int64_t step, stride, size; // The size is the indexed axis's.
+    const Tensor *indices;
+    int64_t position, index_step;
+    char *output;
+    int64_t count;
+} Line;
+
+// Returns how many it has done, which is fewer than all at an index that is out of range.
+static inline __attribute__((always_inline)) int64_t pick_as(size_t width, const Line *given) {
+    const Line line = *given;
+    const Tensor indices = {.type = line.indices->type, .data = line.indices->data};
+    for (int64_t i = 0; i < line.count; i++) {
+        int64_t index = index_at(&indices, line.position + i * line.index_step);
+        if (index < 0) index += line.size;
+        if ((uint64_t)index >= (uint64_t)line.size) return i;
+        memcpy(line.output + i * (int64_t)width,
+               line.data + (i * line.step + index * line.stride) * (int64_t)width, width);
+    }
+    return line.count;
+}
+
+// The width is in bytes. Notes the first position of an index that is out of range.
+static void pick(size_t width, const Line *line, _Atomic int64_t *fault) {
+    int64_t done = width == 4   ? pick_as(4, line)
+                   : width == 8 ? pick_as(8, line)
+                                : pick_as(width, line);
+    int64_t position = line->position + done * line->index_step, earlier = *fault;
+    while (done < line->count && position < earlier &&
+           !atomic_compare_exchange_weak(fault, &earlier, position)) {
+    }
+}
+
+typedef struct {
+    Tensor data, indices;
+    char *output;
+    int axis;
+    int64_t items, cost;
+    void (*work)(const void *job, Share share);
+} Gathering;
+
+typedef struct {
+    const Gathering *step;
+    _Atomic int64_t *fault;
+} Job;
+
+static Status run(const void *arguments, const StepContext *context, Error *error) {
+    const Gathering *step = arguments;
+    _Atomic int64_t fault = INT64_MAX;
+    cpu_parallel(context, step->items, step->cost, step->work, &(Job){step, &fault});
+    if (fault == INT64_MAX) return SARD_OK;
+    int64_t index;
+    return index_read(&step->indices, fault, step->data.dims[step->axis], &index, error);
+}
+
+static void add_step(const BindCall *call, Gathering gathering, Operand data,
+                     const Operand *indices) {
+    gathering.data = data.tensor;
+    gathering.indices = indices->tensor;
+    binder_allocate(call->binder, &call->outputs[0], NULL);
+    Gathering *step = BINDER_STEP(call->binder, "gather", run, Gathering);
+    *step = gathering;
+    data.tensor.count = minimum(data.tensor.count, call->outputs[0].tensor.count); // What is read.
+    binder_link(call->binder, (void *)&step->data.data, &data);
+    binder_link(call->binder, (void *)&step->indices.data, indices);
+    binder_link(call->binder, (void *)&step->output, &call->outputs[0]);
+}
+
+static int axis_of(const BindCall *call) {
+    return axis_wrap(((const Gather *)call->attributes)->axis, call->inputs[0].tensor.rank);
+}
+
+// ---- Gather: the data is [outer, size, row], and the output [outer, indices, row] ----
+
+static int64_t row_size(const Gathering *step) {
+    return count_from(&step->data, step->axis + 1) * (int64_t)element_size(step->data.type);
+}
+
+static void gather_rows(const void *argument, Share share) {
+    const Job *job = argument;
+    const Gathering *step = job->step;
+    int64_t count = step->indices.count, size = step->data.dims[step->axis];
+    int64_t width = row_size(step);
+    for (int64_t outer = share.first / count; outer * count < share.end; outer++) {
+        int64_t first = maximum(share.first - outer * count, 0);
+        Line line = {.data = (const char *)step->data.data + outer * size * width,
+                     .stride = 1,
+                     .size = size,
+                     .indices = &step->indices,
+                     .position = first,
+                     .index_step = 1,
+                     .output = step->output + (outer * count + first) * width,
+                     .count = minimum(share.end - outer * count, count) - first};
+        pick((size_t)width, &line, job->fault);
+    }
+}
+
+// With one index, the line runs along the outer axes.
+static void gather_one(const void *argument, Share share) {
+    const Job *job = argument;
+    const Gathering *step = job->step;
+    int64_t size = step->data.dims[step->axis], width = row_size(step);
+    Line line = {.data = (const char *)step->data.data + share.first * size * width,
+                 .step = size,
+                 .stride = 1,
+                 .size = size,
+                 .indices = &step->indices,
+                 .output = step->output + share.first * width,
+                 .count = share.end - share.first};
+    pick((size_t)width, &line, job->fault);
+}
+
+static Status bind_gather(const BindCall *call, Error *error) {
+    if (call->inputs[0].tensor.count == 0) return binder_use_reference(call, error);
+    Operand data = binder_arrange(call->binder, &call->inputs[0], NULL);
+    Operand indices = binder_arrange(call->binder, &call->inputs[1], NULL);
+    int axis = axis_of(call);
+    Gathering gathering = {.axis = axis,
+                           .items = count_before(&data.tensor, axis) * indices.tensor.count,
+                           .cost = 4 + count_from(&data.tensor, axis + 1),
+                           .work = indices.tensor.count == 1 ? gather_one : gather_rows};
+    add_step(call, gathering, data, &indices);
+    return SARD_OK;
+}
+
+// ---- GatherElements, whose operands are read where they lie ----
+
+static void gather_elements(const void *argument, Share share) {
+    const Job *job = argument;
+    const Gathering *step = job->step;
+    const Tensor *data = &step->data, *indices = &step->indices;
+    int last = indices->rank - 1;
+    int64_t width = (int64_t)element_size(data->type), length = indices->dims[last];
+    Tensor walk = *indices; // Through the data, apart from the indexed axis.
+    for (int i = 0; i <= last; i++) walk.strides[i] = i == step->axis ? 0 : data->strides[i];
+    for (int64_t row = share.first; row < share.end; row++) {
+        Line line = {.data = (const char *)data->data + tensor_offset(&walk, row * length) * width,
+                     .step = walk.strides[last],
+                     .stride = data->strides[step->axis],
+                     .size = data->dims[step->axis],
+                     .indices = indices,
+                     .position = tensor_offset(indices, row * length),
+                     .index_step = indices->strides[last],
+                     .output = step->output + row * length * width,
+                     .count = length};
+        pick((size_t)width, &line, job->fault);
+    }
+}
+
+static Status bind_elements(const BindCall *call, Error *error) {
+    if (call->inputs[0].tensor.count == 0) return binder_use_reference(call, error);
+    const Tensor *indices = &call->inputs[1].tensor;
+    int64_t length = indices->dims[indices->rank - 1];
+    Gathering gathering = {.axis = axis_of(call),
+                           .items = indices->count / length,
+                           .cost = 32 + 4 * length,
+                           .work = gather_elements};
+    add_step(call, gathering, call->inputs[0], &call->inputs[1]);
+    return SARD_OK;
+}
+
+const CpuOperator cpu_gather[] = {
+    {"Gather", cpu_accepts_elements, NULL, {bind_gather}},
+    {"GatherElements", cpu_accepts_elements, NULL, {bind_elements}},
+    {0},
+};
