@@ -51,6 +51,9 @@ static inline bool gemm_reads_halves(const Gemm *gemm) {
 // For left_batches or right_batches: batches that start this far apart.
 const Tensor *gemm_batch_starts(Binder *binder, int64_t batches, int64_t stride);
 
+// For one batch of many rows: adds a step that packs the right-hand side, which the panels replace.
+void gemm_pack_ahead(const BindCall *call, Gemm *gemm, Operand *right);
+
 // Adds the step for a product that lacks only its pointers and its blocks, and returns it for its
 // output and its epilogue to be linked.
 Gemm *gemm_bind(const BindCall *call, const Gemm *gemm, const Operand *left, const Operand *right);

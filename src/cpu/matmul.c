@@ -177,6 +177,7 @@ static Status bind(const BindCall *call, Error *error) {
     } else {
         halves_pair_up(call, &gemm, &left, &order);
         left = arrange_rows(binder, &left, &order, 1, &gemm.left_stride);
+        gemm_pack_ahead(call, &gemm, &right);
     }
     Ending ending = ending_begin(call, &product, &order, &matmul->activation);
     gemm.residual_batch_stride = rows * ending.residual_stride;

@@ -62,12 +62,17 @@ static bool cancels(Function function) {
            function == FUNCTION_HARD_SIGMOID || function == FUNCTION_HARD_SWISH;
 }
 
+static bool is_slope(Function function) {
+    return function >= FUNCTION_SWISH_SLOPE && function <= FUNCTION_GELU_TANH_SLOPE;
+}
+
 static Value *exact_function(Trial *trial) {
     for (;;) {
         Function function = (Function)trial_integer(trial, FUNCTION_ABS, FUNCTION_GREATER_OR_EQUAL);
         bool needs_no_floats = function == FUNCTION_IS_INF || function == FUNCTION_NOT ||
                                function == FUNCTION_BITWISE_NOT;
-        if (!needs_no_floats && !cancels(function) && function != FUNCTION_MOD)
+        if (!needs_no_floats && !cancels(function) && !is_slope(function) &&
+            function != FUNCTION_MOD)
             return apply(trial, function, 200);
     }
 }
@@ -85,6 +90,16 @@ static Value *cancelling_function(Trial *trial) {
 
 static void gelu_and_its_kin_keep_their_absolute_accuracy(void **state) {
     trial_compare(*state, (Comparison){cancelling_function, 30, "pointwise", FLT_EPSILON, false});
+}
+
+static Value *slope(Trial *trial) {
+    int64_t function = trial_integer(trial, FUNCTION_SWISH_SLOPE, FUNCTION_GELU_TANH_SLOPE);
+    return apply(trial, (Function)function, 12);
+}
+
+// Each is a sum of two rounded terms, and passes through zero.
+static void slopes_keep_their_absolute_accuracy(void **state) {
+    trial_compare(*state, (Comparison){slope, 30, "pointwise", 4 * FLT_EPSILON, false});
 }
 
 static Value *chain(Trial *trial) {
@@ -285,6 +300,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(functions_keep_their_relative_accuracy_and_special_values),
         TEST(gelu_and_its_kin_keep_their_absolute_accuracy),
+        TEST(slopes_keep_their_absolute_accuracy),
         TEST(chains_agree_under_any_broadcasting_and_layout),
         TEST(integer_chains_wrap_around_as_separate_operators_do),
         TEST(searches_agree_on_ties_and_nan),

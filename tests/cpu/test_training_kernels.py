@@ -21,10 +21,11 @@ def compare(op_type, inputs, output_count=1, **attributes):
     return expected
 
 
-@pytest.mark.parametrize("function", ["SwishSlope", "GeluSlope", "GeluTanhSlope"])
-def test_slopes(function):
-    x = np.concatenate([4 * noise(301), np.float32([0, 30, -30, 1e4, -1e4, np.nan])])
-    compare("Unary", [x], function=function, alpha=1.5, **SARD)
+@pytest.mark.parametrize("transpose_b", [0, 1])
+def test_a_product_of_many_rows_with_weights_that_come_at_run_time(transpose_b):
+    weights = noise(530, 550, seed=1)
+    weights = np.ascontiguousarray(weights.T) if transpose_b else weights
+    compare("MatMul", [noise(2, 100, 530), weights], transpose_b=transpose_b, **SARD)
 
 
 @pytest.mark.parametrize("shape", [[], [5], [3, 64], [2, 300, 131]])

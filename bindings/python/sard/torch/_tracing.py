@@ -50,7 +50,8 @@ def tracing_settings() -> Iterator[None]:
         config.patch(
             ignore_logging_functions=_WithWarningOnce(config.ignore_logging_functions),
             recompile_limit=max(config.recompile_limit, _MOST_GRAPHS),
-            skip_nnmodule_hook_guards=False,  # Or a hook that is added later would never run.
+            skip_nnmodule_hook_guards=False,  # Or a hook that is added later would never run,
+            skip_tensor_guards_with_matching_dict_tags=False,  # and a thawed weight stay frozen.
         ),
         _first_bucket_of_at_most(parallel.bucket_bytes_cap)
         if parallel
