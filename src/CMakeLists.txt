@@ -68,8 +68,14 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # GCC's early scheduling hoists so many loads that the sums of a tile spill.
   set(neon -DWITH_NEON $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
-  add_variant(neon_i8mm neon "${dot_sources}" ${neon} -march=armv8.2-a+dotprod+i8mm)
-  add_variant(neon_dot neon "${dot_sources}" ${neon} -march=armv8.2-a+dotprod)
+  if(APPLE) # Its default has dot products, and Zig takes no -march.
+    set(i8mm "SHELL:-Xclang -target-feature -Xclang +i8mm")
+  else()
+    set(dot -march=armv8.2-a+dotprod)
+    set(i8mm ${dot}+i8mm)
+  endif()
+  add_variant(neon_i8mm neon "${dot_sources}" ${neon} ${i8mm})
+  add_variant(neon_dot neon "${dot_sources}" ${neon} ${dot})
   add_instruction_set(neon ${neon})
 endif()
 # A browser refuses a module with any instruction that it lacks, so each module has just this set.

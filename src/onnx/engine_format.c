@@ -103,8 +103,9 @@ static Status encode(Writer *writer, const EngineTarget *target, Pieces *pieces)
     write_weights_apart(writer, "engine", &weights);
     Pieces graph = write_encoded(writer);
 
-    Header *header = WRITER_KEEP(writer, Header, .magic = MAGIC, .version = FORMAT_VERSION,
-                                 .graph_size = pieces_size(&graph));
+    Header *header =
+        WRITER_KEEP(writer, Header, .version = FORMAT_VERSION, .graph_size = pieces_size(&graph));
+    memcpy(header->magic, MAGIC, sizeof header->magic);
     LIST_PUSH(arena, pieces, (String){(char *)header, CHECKED_FROM});
     LIST_PUSH(arena, pieces,
               (String){(char *)header + CHECKED_FROM, sizeof *header - CHECKED_FROM});

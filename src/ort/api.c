@@ -21,6 +21,16 @@ static OrtStatus *refuse(const char *name) {
 #undef SILENT
 #undef MISSING
 
+// TensorRT's slots hold the same functions as CUDA's.
+#define SessionOptionsAppendExecutionProvider_TensorRT_V2 \
+    SessionOptionsAppendExecutionProvider_CUDA_V2
+#define CreateTensorRTProviderOptions CreateCUDAProviderOptions
+#define UpdateTensorRTProviderOptions UpdateCUDAProviderOptions
+#define UpdateTensorRTProviderOptionsWithValue UpdateCUDAProviderOptionsWithValue
+#define GetTensorRTProviderOptionsByName GetCUDAProviderOptionsByName
+#define GetTensorRTProviderOptionsAsString GetCUDAProviderOptionsAsString
+#define ReleaseTensorRTProviderOptions ReleaseCUDAProviderOptions
+
 #define RETURNS(type, name, ...) name,
 #define STATUS(name, ...) name,
 #define NO_EFFECT(name) do_nothing,

@@ -192,14 +192,3 @@ OrtStatus *GetCUDAProviderOptionsAsString(const OrtCUDAProviderOptionsV2 *option
 void ReleaseCUDAProviderOptions(OrtCUDAProviderOptionsV2 *options) {
     ReleaseKeyValuePairs(options);
 }
-
-// TensorRT's are the same functions under other names.
-#define SAME_AS(original, name) __typeof__(original)(name) __attribute__((alias(#original)))
-SAME_AS(SessionOptionsAppendExecutionProvider_CUDA_V2,
-        SessionOptionsAppendExecutionProvider_TensorRT_V2);
-SAME_AS(CreateCUDAProviderOptions, CreateTensorRTProviderOptions);
-SAME_AS(UpdateCUDAProviderOptions, UpdateTensorRTProviderOptions);
-SAME_AS(UpdateCUDAProviderOptionsWithValue, UpdateTensorRTProviderOptionsWithValue);
-SAME_AS(GetCUDAProviderOptionsByName, GetTensorRTProviderOptionsByName);
-SAME_AS(GetCUDAProviderOptionsAsString, GetTensorRTProviderOptionsAsString);
-SAME_AS(ReleaseCUDAProviderOptions, ReleaseTensorRTProviderOptions);

@@ -26,6 +26,10 @@ INLINE Vector vector_accumulate(Vector sum, float a, Vector b) {
     return sum;
 }
 
+#define HAS_FLOAT16
+INLINE Vector vector_from_float16(LaneHalves halves) { return vcvt_f32_f16((float16x4_t)halves); }
+INLINE LaneHalves vector_to_float16(Vector x) { return (LaneHalves)vcvt_f16_f32(x); }
+
 // ---- Integers ----
 
 // In a table look-up, an index beyond the table gives zero.
@@ -72,10 +76,8 @@ INLINE Words look_up_bytes(const uint8_t *table, Words bytes) {
 // Four bytes in the first lane, straight from memory.
 INLINE uint8x8_t load_quad(const void *source) {
     float quad;
-    uint8x8_t lanes;
     memcpy(&quad, source, sizeof quad);
-    __asm__("" : "=w"(lanes) : "0"(quad));
-    return lanes;
+    return (uint8x8_t)(float32x2_t){quad, 0};
 }
 
 #if defined(__ARM_FEATURE_MATMUL_INT8) // ----------------------------------------------------------
