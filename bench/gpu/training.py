@@ -66,8 +66,10 @@ MODELS = {"gpt2": gpt2, "bert": bert, "llama": llama, "vit": vit}
 CONTENDERS: dict[str, Callable[[Any], Any]] = {
     "eager": lambda model: model,
     "sard": sard.torch.accelerate,
-    "torch.compile": torch.compile,
+    "compile": torch.compile,
+    "reduce-overhead": lambda model: torch.compile(model, mode="reduce-overhead"),
 }
+PEERS = list(CONTENDERS)[2:]
 
 
 class Result(NamedTuple):
@@ -137,21 +139,29 @@ def measure(name: str, contender: str) -> Result:
     return Result(1e3 * seconds, first, peak, loss)
 
 
-def in_fresh_process(function: Callable[..., Any], *arguments: str) -> Any:
-    """With empty caches of compiled kernels, too."""
+def in_fresh_processes(function: Callable[..., Any], *calls: tuple[str, ...]) -> list[Any]:
+    """Makes the calls side by side, starting with empty caches of compiled kernels."""
     with tempfile.TemporaryDirectory() as folder:
         for variable in ("SARD_CACHE", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
             os.environ[variable] = folder
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(function, *arguments).result()
+        with ProcessPoolExecutor(len(calls), multiprocessing.get_context("spawn")) as pool:
+            jobs = [pool.submit(function, *call) for call in calls]
+            return [job.result() for job in jobs]
+
+
+def check_gradients(names: list[str]) -> None:
+    cosines = in_fresh_processes(gradient_cosine, *((name,) for name in names))
+    for name, cosine in zip(names, cosines, strict=True):
+        print(f"Sard's gradients for {name} have a cosine of {cosine:.5f} with float32's")
+    if not all(cosine >= LEAST_COSINE for cosine in cosines):
+        sys.exit(f"expected at least {LEAST_COSINE}")
 
 
 def compare(name: str, peers: list[str]) -> None:
-    if not (cosine := in_fresh_process(gradient_cosine, name)) >= LEAST_COSINE:
-        sys.exit(f"Sard's gradients for {name} have a cosine of {cosine} with PyTorch's")
-    eager = in_fresh_process(measure, name, "eager")
     for contender in ["eager", "sard", *peers]:
-        result = eager if contender == "eager" else in_fresh_process(measure, name, contender)
+        [result] = in_fresh_processes(measure, (name, contender))
+        if contender == "eager":
+            eager = result
         if not abs(result.loss / eager.loss - 1) <= LOSS_TOLERANCE:
             sys.exit(f"{contender} has a loss of {result.loss} for {name}, and eager {eager.loss}")
         print(
@@ -165,17 +175,19 @@ def compare(name: str, peers: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.gpu.training", description=__doc__)
     parser.add_argument("models", nargs="*", help=f"of {', '.join(MODELS)}; the default is all")
-    parser.add_argument("--without-compile", action="store_true", help="saves a minute a model")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="beside eager")
     arguments = parser.parse_args()
     if unknown := set(arguments.models) - set(MODELS):
         parser.error(f"unknown models: {', '.join(sorted(unknown))}")
     os.environ.setdefault("SARD_CUDA_PATH", str(Path(torch.__file__).parent.parent / "nvidia"))
     if not torch.cuda.is_available():
         sys.exit("this benchmark needs an NVIDIA GPU, and a PyTorch that can use it")
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
+    names = arguments.models or list(MODELS)
+    check_gradients(names)
+    print(f"\n{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
     print("| Model | | Step, ms | Speed-up | First step, s | Peak, GiB |\n" + "|---" * 6 + "|")
-    for name in arguments.models or MODELS:
-        compare(name, [] if arguments.without_compile else ["torch.compile"])
+    for name in names:
+        compare(name, arguments.peers)
 
 
 if __name__ == "__main__":

@@ -6,9 +6,13 @@ import pytest
 from support.front import REPOSITORY, python
 from support.gpu import needs_gpu
 
+import sard
+
 pytestmark = needs_gpu
 torch = pytest.importorskip("torch")
 training = pytest.importorskip("support.training")
+
+LONG_WAIT = 2_000_000_000  # Cycles of the GPU.
 
 
 @pytest.fixture(autouse=True)
@@ -59,7 +63,7 @@ def test_a_step_is_queued_on_the_current_stream_without_waiting(make_stream):
             backward(fast, inputs)
             fast.zero_grad()
         stream.synchronize()
-        torch.cuda._sleep(2_000_000_000)  # Cycles.
+        torch.cuda._sleep(LONG_WAIT)
         for key, tensor in later.items():
             inputs[key].copy_(tensor)
         backward(fast, inputs)
@@ -68,14 +72,18 @@ def test_a_step_is_queued_on_the_current_stream_without_waiting(make_stream):
     training.assert_same_gradients(fast, eager)
 
 
-def test_a_bad_label_is_reported_by_the_next_step():
+def test_a_bad_label_spoils_the_loss_and_is_reported_by_the_next_step():
     _, fast = twins("gpt2")
     inputs = batch("gpt2")
-    with pytest.raises(Exception, match=f"index 777 is out of range .* size {training.WORDS}"):
-        for labels in (torch.full_like(inputs["labels"], 777), inputs["labels"]):
-            backward(fast, inputs | {"labels": labels})
-            torch.cuda.synchronize()
-    assert backward(fast, inputs).isfinite()
+    with torch.no_grad():
+        for _ in range(3):
+            expected = fast(**inputs).loss
+        bad_labels = torch.full_like(inputs["labels"], 777)
+        torch.cuda._sleep(LONG_WAIT)
+        assert fast(**inputs | {"labels": bad_labels}).loss.isnan()
+        with pytest.raises(sard.InvalidArgument, match="earlier one: index 777 is out of range"):
+            fast(**inputs)
+        assert fast(**inputs).loss == expected
 
 
 def test_one_rank_trains_under_nccl():

@@ -32,7 +32,8 @@ DEVICE void cross_entropy(const EntropyArguments &a) {
         const T *logits = row_of<T>(a.logits, row);
         int64_t label = global<int64_t>(a.labels)[row];
         bool counts = is_counted(a, label);
-        float chosen = counts ? widen(logits[label]) : 0;
+        // A fault may be reported late, so the loss shows it too.
+        float chosen = counts ? widen(logits[label]) : label == a.ignore_index ? 0 : NAN;
         float log_sum = counts ? log_sum_of<THREADS>(logits, a.width) : 0;
         if (threadIdx.x > 0) continue;
         global<Statistic>(a.log_sum)[row] = convert<Statistic>(log_sum);
