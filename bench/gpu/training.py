@@ -115,7 +115,7 @@ def seconds_for(step: Callable[[], Any], count: int) -> float:
 
 def memory_beside_pytorch() -> int:
     free, total = torch.cuda.mem_get_info()
-    return total - free - torch.cuda.memory_reserved()
+    return int(total - free - torch.cuda.memory_reserved())
 
 
 def gradient_cosine(name: str) -> float:

@@ -113,6 +113,7 @@ static char *fixed_address(Binder *binder, const Region *region) {
     if (region->device == device || region->size == 0) return region->address;
     Tensor bytes = tensor_dense(SARD_UINT8, 1, (int64_t[]){(int64_t)region->size}, NULL);
     char *address = datum_like(binder_arena(binder), &bytes, device)->tensor.data;
+    binder->plan->holds_device_memory = true;
     if (!binder->status)
         binder->status =
             device->copy(device, region->address, address, region->size, binder->error);

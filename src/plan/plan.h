@@ -54,8 +54,9 @@ struct Plan {
     LIST(Link) workspace_links;
     LIST(Link) external_links; // Externals are numbered entries first, then exits.
     size_t workspace_size;
-    size_t scratch_size;    // For each thread.
-    char *linked_workspace; // What the workspace links point into now.
+    size_t scratch_size;      // For each thread.
+    bool holds_device_memory; // For values that were worked out while binding.
+    char *linked_workspace;   // What the workspace links point into now.
 };
 
 // Binds a segment for these entries, into a plan that is empty apart from its arena's spare room.

@@ -175,7 +175,7 @@ Status context_find_plan(Context *context, const Stage *stage, Datum *const *ent
     plans[0] = *plan;
     if (found) return SARD_OK;
     // Queued work may still read the old plan's constants.
-    if (context->only_queues) TRY(context_wait(context, error));
+    if (context->only_queues && (*plan)->holds_device_memory) TRY(context_wait(context, error));
     plan_clear(*plan);
     return plan_bind(*plan, stage, entries, scratch, error);
 }
