@@ -1,4 +1,4 @@
-"""Prints the table of docs/gpu.md."""
+"""Prints the table of docs/gpu.md, and fails if an answer is wrong or a goal is missed."""
 
 import argparse
 import multiprocessing
@@ -36,6 +36,18 @@ def report(name: str, batch: int, row: Row) -> None:
         )
 
 
+def shortfalls(row: Row) -> list[str]:
+    goals = {
+        "is not ahead of both peers": row["sard"] < min(row["eager"], row["compiled"]),
+        "takes 5 s or more to build": row["first"] < 5,
+        "is slow with a growing cache": row.get("growing", 0) <= 1.5 * row["sard"],
+        "replays under 90% of its steps": row.get("replayed", 1) >= 0.9,
+        "takes over 0.3 s from an engine file": row.get("start", 0) <= 0.3,
+        f"gains less than 2 times from {THREADS} threads": row.get("threads", 2) >= 2,
+    }
+    return [goal for goal, is_met in goals.items() if not is_met]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.gpu", description=__doc__)
     parser.add_argument("models", nargs="*", help=f"of {', '.join(BATCHES)}; the default is all")
@@ -57,12 +69,15 @@ def main() -> int:
     ):
         shared = Path(folder), manager.Barrier(len(cases)), manager.Lock()
         jobs = [pool.submit(measure, name, batch, *shared) for name, batch in cases]
+        misses = []
         for (name, batch), job in zip(cases, jobs, strict=True):
             if failure := job.exception():
-                print(f"| {name} | {batch} | failed: {failure!r} |")
-            else:
-                report(name, batch, job.result())
-    return any(job.exception() for job in jobs)
+                misses.append(f"{name} at batch {batch} failed: {failure!r}")
+                continue
+            report(name, batch, job.result())
+            misses += [f"{name} at batch {batch} {miss}" for miss in shortfalls(job.result())]
+    print(*misses, sep="\n")
+    return bool(misses)
 
 
 if __name__ == "__main__":

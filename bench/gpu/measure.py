@@ -45,8 +45,10 @@ def check(who: str, outputs: list[Any], expected: list[Any]) -> float:
 
 
 def pytorch_peers(subject: Subject, inputs: list[Any], expected: list[Any]) -> dict[str, Any]:
-    module = copy.deepcopy(subject.module).half().to(memory_format=torch.channels_last)
+    module = copy.deepcopy(subject.module).half().to(memory_format=subject.memory_format)
     halves = subject.favour(*(x.half() if x.is_floating_point() else x for x in inputs))
+    for tensor in halves:  # As Sard's are bound once, they need not be copied for each replay.
+        torch._dynamo.mark_static_address(tensor)
 
     def finished(function: Callable[..., Any]) -> Callable[[], Any]:
         def run() -> Any:

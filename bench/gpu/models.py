@@ -27,6 +27,7 @@ class Subject:
     example: Feeds
     # Turns fp16 inputs into the form that PyTorch is quickest with.
     favour: Callable[..., tuple[torch.Tensor, ...]] = lambda *inputs: inputs
+    memory_format: torch.memory_format = torch.contiguous_format  # Likewise for the weights.
 
     def export(self, target: Path) -> None:
         names = {"inputs": self.inputs, "outputs": self.outputs}
@@ -61,6 +62,7 @@ def resnet50() -> Subject:
         module,
         lambda model, image: (model(image),),
         favour=lambda image: (image.contiguous(memory_format=torch.channels_last),),
+        memory_format=torch.channels_last,
     )
 
 

@@ -11,7 +11,7 @@ static const GpuOperator *const tables[] = {
     gpu_reducing_operators,    gpu_row_operators,       gpu_matmul_operators,
     gpu_convolution_operators, gpu_attention_operators, gpu_image_operators,
     gpu_quantized_operators,   gpu_control_operators,   gpu_recurrent_operators,
-    gpu_sampling_operators, gpu_training_operators, gpu_training_attention_operators};
+    gpu_sampling_operators,    gpu_training_operators,  gpu_training_attention_operators};
 
 bool node_input_decides(const Node *node, int index) {
     if (!node->entry || index >= node->input_count - node->capture_count) return false;
@@ -63,6 +63,7 @@ static Status compile_graph(CudaBackend *backend, Graph *graph, Error *error) {
         node->kernel = &row->kernel;
         if (row->prepare) row->prepare(node, graph->arena);
     }
+    residuals_fuse(graph);
     precision_absorb_casts(graph);
     if (backend->options.precision != SARD_FLOAT32)
         precision_narrow(graph, backend->options.precision);

@@ -40,6 +40,10 @@ static inline const GpuOperator *gpu_operator(const Node *node) {
 // Whether the elements of that input decide a shape, so that only the host reads them.
 bool node_input_decides(const Node *node, int index);
 
+// ---- residuals.c ----
+
+void residuals_fuse(Graph *graph);
+
 // ---- precision.c ----
 
 // Whether a product reads the value, or a view of it. Accepts NULL.

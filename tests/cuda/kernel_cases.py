@@ -92,6 +92,39 @@ for first in (np.uint8, np.int8):
         add(f"{first.__name__} times {second.__name__}", "byte_product", made)
 
 
+def late_residual(*shape):
+    """The residual comes after one activation, and before another."""
+    product, size = ("Conv", (64, 64, 3, 3)) if len(shape) == 4 else ("MatMul", (64, 64))
+    window = {"pads": [1] * 4} if len(shape) == 4 else {}
+    nodes = [
+        op(product, "x w", "h", **window),
+        op(product, "h w", "p", **window),
+        op("LeakyRelu", "p", "a", alpha=0.3),
+    ]
+    nodes += [
+        op("Add", "h a", "s"),
+        op("Elu", "s", "t", alpha=0.6),
+        op(product, "t w", "y", **window),
+    ]
+    feeds = {"x": noise(*shape)}
+    return build(nodes, feeds, ["y"], {"w": noise(*size) / 16}), feeds
+
+
+add("late residual of few rows", "few_rows_product", late_residual(2, 64))
+for shape, library in [((70, 64), "cuBLASLt"), ((2, 64, 23, 25), "cuDNN")]:
+    for way, kernel in {
+        "library": library,
+        "tiles": "tiled_product",
+        STREAMS[1]: "streamed_product",
+    }.items():
+        add(
+            f"late residual {shape} {way}",
+            kernel,
+            late_residual(*shape),
+            HALF | {"gpu_products": way},
+        )
+
+
 def residual_block(image, channels, activation="Relu", group=1, **window):
     kernel = window.pop("kernel")
     ones = [1] * len(kernel)
@@ -194,6 +227,16 @@ for name, made in ATTENTIONS.items():
 add("attention bf16", "tiled_attention", ATTENTIONS["masked"], BFLOAT)
 add("decoding attention", "plain_attention", attention(1, 777, 64, (6, 2), masked=True), HALF)
 add("attention of few queries", "plain_attention", attention(9, 150, 40, (6, 2), is_causal=1))
+add("long attention", "plain_attention", attention(1, 5000, 128, (4, 1), masked=True), HALF)
+add("long causal attention", "plain_attention", attention(3, 900, 24, is_causal=1))
+for depth, options in [(64, HALF), (20, {})]:
+    inputs = [noise(2, 1, heads * depth, seed=seed) for seed, heads in enumerate((4, 2, 2))]
+    inputs += [noise(2, 2, 40, depth, seed=seed) for seed in (1, 2)]
+    inputs += [np.int32([40, 17]), np.array(41, np.int32)]
+    made = build_op(
+        "GroupQueryAttention", inputs, 3, constant=(6,), num_heads=4, kv_num_heads=2, **MICROSOFT
+    )
+    add(f"cache of depth {depth}", "append_to_cache", made, options)
 add("deep attention", "plain_attention", attention(9, 33, 515))
 
 for width in (1, 7, 768, 1030, 8200, 50257):
@@ -218,6 +261,7 @@ add("CumSum", "accumulate", build_op("CumSum", [noise(3, 333, 5), i64(1)], rever
 for wanted in (1, 5, 700, 3000):
     made = build_op("TopK", [integers(0, 999, 3, 3000), i64([wanted])], 2)
     add(f"top {wanted}", "top_elements", made)
+add("top of many", "top_elements", build_op("TopK", [noise(2, 150000), i64([1000])], 2))
 
 add("transpose", "pointwise", build_op("Transpose", [noise(3, 67, 130)], perm=[0, 2, 1]))
 add("flat", "flat_pointwise", build_op("Div", [noise(1033, 1024), noise(1033, 1024) ** 2 + 1]))

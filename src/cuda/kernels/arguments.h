@@ -49,13 +49,16 @@ typedef struct {
 
 // ---- pointwise.cuh ----
 
+enum { FORMULA_NUMBERS = 8 };
+
 // Along the lane axis, a position stands for LANES elements, of `width` in all. The output and then
 // the inputs follow, each as a Strided.
 typedef struct {
     FaultSite site;
     Extent extent;
     int lane_axis;
-    int64_t width, output_width; // The output's may be rounded up, for lanes of zeros.
+    int64_t width, output_width;    // The output's may be rounded up, for lanes of zeros.
+    float numbers[FORMULA_NUMBERS]; // For the formula, so that one kernel serves whatever they are.
 } Sweep;
 
 // ---- rows.cuh ----
@@ -92,6 +95,7 @@ typedef struct {
     Strided input, output, indices;
     void *ranking; // Room for 32-bit positions: as many as `padded` for each line.
     int64_t padded;
+    int64_t span, merged; // The positions that a block takes, and that one took in the last launch.
     bool exclusive, descending;
 } LineArguments;
 
@@ -184,11 +188,18 @@ typedef struct {
 
 // ---- Products ----
 
-// output = activation(alpha * sum + bias[column] + residual), where both matrices have dense rows.
+// The two parameters of each of an ending's functions.
+typedef struct {
+    float inner[2], activation[2];
+} FunctionNumbers;
+
+// output = activation(inner(alpha * sum + bias[column]) + residual), where both matrices have dense
+// rows.
 typedef struct {
     void *output, *bias, *residual;
     int64_t output_stride, residual_stride;
-    float alpha, activation_alpha, activation_beta;
+    float alpha;
+    FunctionNumbers functions;
 } Epilogue;
 
 typedef struct {
@@ -218,7 +229,7 @@ enum { MAP_INPUT, MAP_WEIGHTS, MAP_OUTPUT, MAP_RESIDUAL, TENSOR_MAP_BYTES = 128 
 typedef struct {
     void *maps, *bias;
     int rows, columns;
-    float activation_alpha, activation_beta;
+    FunctionNumbers functions;
     bool is_image, has_residual;
     Patches patches;
 } StreamArguments;

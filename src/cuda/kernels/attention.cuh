@@ -98,10 +98,41 @@ template <int SETS> struct Running {
     }
 };
 
+// One element of a row's output, as far as some of the keys tell it.
+struct Share {
+    float peak, total, sum;
+
+    // Joins the shares that share_of(i) gives.
+    template <int COUNT, class ShareOf> static DEVICE Share joined(ShareOf share_of) {
+        Share all = {-INFINITY};
+        UNROLL for (int i = 0; i < COUNT; i++) all.peak = fmaxf(all.peak, share_of(i).peak);
+        UNROLL for (int i = 0; i < COUNT; i++) {
+            Share share = share_of(i);
+            float factor = quick_exp(share.peak - baseline(all.peak));
+            all.total += factor * share.total, all.sum += factor * share.sum;
+        }
+        return all;
+    }
+};
+
+// Gives the first block of a cluster what all have, for each of its first WIDTH threads.
+template <int SPLITS, int WIDTH> DEVICE Share join_cluster(Share own) {
+#if __CUDA_ARCH__ == 900
+    __shared__ Share shares[SPLITS][WIDTH];
+    cluster_synchronize();
+    if (threadIdx.x < WIDTH) *(Share *)in_cluster(&shares[blockIdx.z][threadIdx.x].peak, 0) = own;
+    cluster_synchronize();
+    if (threadIdx.x < WIDTH && blockIdx.z == 0)
+        return Share::joined<SPLITS>([&](int i) { return shares[i][threadIdx.x]; });
+#endif
+    return own;
+}
+
 // For any types and strides, without tensor cores; and the quickest way for a single query. A block
-// takes QUERIES queries. GROUP threads share a key, and have KEYS keys on their way at once.
+// takes QUERIES queries. GROUP threads share a key, and have KEYS keys on their way at once. The
+// SPLITS blocks of a cluster take turns at the keys.
 template <class Query, class Key, class Value, class Bias, class Output, int THREADS, int QUERIES,
-          int GROUP, int SETS, bool ALIGNED>
+          int GROUP, int SETS, bool ALIGNED, int SPLITS>
 DEVICE void plain_attention(const AttentionArguments &a) {
     const int KEYS = SETS == 1 ? 4 : 1, GROUPS = THREADS / GROUP, WARPS = THREADS / 32,
               WIDTH = SETS * GROUP * LANES;
@@ -129,8 +160,8 @@ DEVICE void plain_attention(const AttentionArguments &a) {
         UNROLL for (int i = 0; i < QUERIES * SETS; i++) queries[i / SETS][i % SETS] =
             load(query, lesser(top + i / SETS, bottom), i % SETS, a.depth, true);
 
-        for (int base = sight.first(top), end = sight.end(bottom); base < end;
-             base += KEYS * GROUPS) {
+        for (int base = sight.first(top) + blockIdx.z * KEYS * GROUPS, end = sight.end(bottom);
+             base < end; base += SPLITS * KEYS * GROUPS) {
             int first = base + threadIdx.x / GROUP;
             Lanes<Key> keys[KEYS][SETS];
             Lanes<Value> values[KEYS][SETS];
@@ -180,17 +211,18 @@ DEVICE void plain_attention(const AttentionArguments &a) {
                     run.sums[i / LANES].at[i % LANES];
         }
         __syncthreads();
-        for (int i = threadIdx.x; i < QUERIES * WIDTH; i += THREADS) {
+        static_assert(SPLITS == 1 || (QUERIES == 1 && WIDTH <= THREADS));
+        for (int i = threadIdx.x; i < (SPLITS > 1 ? THREADS : QUERIES * WIDTH); i += THREADS) {
             int q = i / WIDTH, column = i % WIDTH;
-            if (top + q > bottom || column >= a.value_depth) continue;
-            float peak = -INFINITY, total = 0, sum = 0;
-            UNROLL for (int w = 0; w < WARPS; w++) peak = fmaxf(peak, peaks[w][q]);
-            UNROLL for (int w = 0; w < WARPS; w++) {
-                float factor = quick_exp(peaks[w][q] - baseline(peak));
-                total += factor * totals[w][q], sum += factor * parts[w][q][column];
-            }
-            *output.at(top + q, column) =
-                convert<Output>(Normalizer(a, sight, top + q, total)(sum));
+            bool is_wanted = q < QUERIES && top + q <= bottom && column < a.value_depth;
+            Share share = {};
+            if (is_wanted)
+                share = Share::joined<WARPS>(
+                    [&](int w) { return Share{peaks[w][q], totals[w][q], parts[w][q][column]}; });
+            if constexpr (SPLITS > 1) share = join_cluster<SPLITS, WIDTH>(share);
+            if (is_wanted && blockIdx.z == 0)
+                *output.at(top + q, column) =
+                    convert<Output>(Normalizer(a, sight, top + q, share.total)(share.sum));
         }
     }
 }

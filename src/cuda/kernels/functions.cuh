@@ -8,6 +8,7 @@
 struct Checker {
     const FaultSite &site;
     bool live;
+    const float *numbers; // A generated formula's.
 
     template <class T> DEVICE T divisor(T y) const {
         if (is_real<T> || y != 0) return y;
@@ -71,8 +72,8 @@ template <class T> DEVICE T gelu_tanh_slope(T x) {
 // One step of Newton's method makes the quotient as good as a division's. NaN gives the lowest.
 DEVICE float byte_round(float x, float scale, float lowest) {
     float inverse = __fdividef(1, scale), rough = fminf(fmaxf(x * inverse, -1000), 1000);
-    return fminf(fmaxf(rintf(fmaf(fmaf(-rough, scale, x), inverse, rough)), lowest), lowest + 255) *
-           scale;
+    float nearest = __fadd_rn(fmaf(fmaf(-rough, scale, x), inverse, rough), 0x1.8p23f) - 0x1.8p23f;
+    return fminf(fmaxf(nearest, lowest), lowest + 255) * scale;
 }
 
 template <class T> constexpr bool is_signed = T(-1) < 0;

@@ -169,16 +169,21 @@ template <class T> DEVICE void update_cache(const PositionArguments &a) {
     }
 }
 
-// The same for CacheAppend, where zeros follow the new places.
-template <class Past, class Rows, class Output>
+// The same for CacheAppend, where zeros follow the new places. With IN_LANES a position stands for
+// LANES aligned elements.
+template <class Past, class Rows, class Output, bool IN_LANES>
 DEVICE void append_to_cache(const PositionArguments &a) {
     FOR_EACH_PLACE(place) {
+        auto copy = [&](const auto *source, bool valid) {
+            if constexpr (IN_LANES)
+                store_lanes<true>(&place.output<Output>(), 1, LANES, load_aligned(source, valid));
+            else place.output<Output>() = valid ? convert<Output>(*source) : Output{};
+        };
         int64_t start = ((int64_t *)a.scalar)[place.other_index], step = place.index - start;
-        Output value = {};
-        place.other_offset -= start * a.other.strides[a.axis];
         if (start < 0 || start > a.limit) report_fault(a.site, start, a.limit + 1);
-        else if (step < 0) value = convert<Output>(place.input<Past>());
-        else if (step < a.number) value = convert<Output>(place.other<Rows>());
-        place.output<Output>() = value;
+        else if (step < 0) copy(global<Past>(a.input.data) + place.input_offset, true);
+        else
+            copy(global<Rows>(a.other.data) + place.other_offset - start * a.other.strides[a.axis],
+                 step < a.number);
     }
 }

@@ -20,8 +20,8 @@ template <class Formula, class Output, class... Inputs> struct Pointwise {
         static DEVICE auto finish(const Arguments &a, const int64_t *, int count,
                                   const Loaded &...loaded) {
             Lanes<decltype(Formula::compute(Checker{a.sweep.site}, loaded.at[0]...))> result;
-            UNROLL for (int i = 0; i < LANES; i++) result.at[i] =
-                Formula::compute(Checker{a.sweep.site, i < count}, loaded.at[i]...);
+            UNROLL for (int i = 0; i < LANES; i++) result.at[i] = Formula::compute(
+                Checker{a.sweep.site, i < count, a.sweep.numbers}, loaded.at[i]...);
             return result;
         }
     };
@@ -135,8 +135,8 @@ DEVICE void flat_pointwise(const PointwiseArguments<sizeof...(Inputs)> &a) {
             UNROLL for (int set = 0; set < SETS; set++) {
                 bool live = first + set * step < count;
                 Lanes<decltype(Formula::compute(Checker{a.sweep.site}, loaded[0].at[0]...))> result;
-                UNROLL for (int i = 0; i < LANES; i++) result.at[i] =
-                    Formula::compute(Checker{a.sweep.site, live}, loaded[set].at[i]...);
+                UNROLL for (int i = 0; i < LANES; i++) result.at[i] = Formula::compute(
+                    Checker{a.sweep.site, live, a.sweep.numbers}, loaded[set].at[i]...);
                 store_lanes<true>(output + (first + set * step) * LANES, 1, live, result);
             }
         });

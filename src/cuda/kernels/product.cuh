@@ -5,7 +5,8 @@
 #include "functions.cuh"
 
 // What follows the sum. Each type may be `absent`, apart from the output's.
-template <class OutputType, class BiasType, class ResidualType, class Activation> struct Finish {
+template <class OutputType, class BiasType, class ResidualType, class Inner, class Activation>
+struct Finish {
     typedef OutputType Output;
     typedef BiasType Bias;
     typedef ResidualType Residual;
@@ -13,8 +14,9 @@ template <class OutputType, class BiasType, class ResidualType, class Activation
     static DEVICE float apply(const Epilogue &e, float sum, Bias bias, Residual residual) {
         float x = e.alpha * sum;
         if constexpr (is_present<Bias>) x += widen(bias);
+        x = Inner::apply(x, e.functions.inner[0], e.functions.inner[1]);
         if constexpr (is_present<Residual>) x += widen(residual);
-        return Activation::apply(x, e.activation_alpha, e.activation_beta);
+        return Activation::apply(x, e.functions.activation[0], e.functions.activation[1]);
     }
 };
 

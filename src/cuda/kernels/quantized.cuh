@@ -76,8 +76,9 @@ template <class Scale, class Zero, int BITS> struct PackedLanes {
 
     // Without its scale. Placing a field in a float's mantissa is quicker than converting it.
     DEVICE float at(int i) const {
-        return __int_as_float(0x4B000000 | unsigned(fields >> i * BITS) & (1 << BITS) - 1) -
-               0x1p23f - zero;
+        float shifted = __int_as_float(0x4B000000 | unsigned(fields >> i * BITS) & (1 << BITS) - 1);
+        bool is_whole = !is_present<Zero> || is_same<Zero, uint8_t>;
+        return is_whole ? shifted - (0x1p23f + zero) : shifted - 0x1p23f - zero;
     }
 };
 

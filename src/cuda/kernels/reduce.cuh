@@ -147,16 +147,18 @@ template <class R, class T> DEVICE void accumulate(const LineArguments &a) {
     }
 }
 
-// A block for each line. A bitonic network sorts runs of positions as long as the number wanted,
-// and then keeps the better half of each pair of runs until one is left.
+// A block for each span of a line. A bitonic network sorts runs of positions as long as the number
+// wanted, and then keeps the better half of each pair of runs until one is left. A long line takes
+// several launches, each with longer spans.
 template <class T> DEVICE void top_elements(const LineArguments &a) {
     int last = a.lines.rank;
-    unsigned run = 1, padded = a.padded;
+    unsigned run = 1, span = a.span, spans = a.padded / span;
     while (run < a.wanted) run *= 2;
     await_inputs();
-    for (int64_t line = blockIdx.x; line < a.lines.count; line += gridDim.x) {
+    for (int64_t task = blockIdx.x; task < a.lines.count * spans; task += gridDim.x) {
+        int64_t line = task / spans;
         const T *input = locate<T>(a.input, a.lines, line);
-        unsigned *ranking = global<unsigned>(a.ranking) + line * padded;
+        unsigned *ranking = global<unsigned>(a.ranking) + task * span;
         auto precedes = [&](unsigned i, unsigned j) {
             if (i >= a.length || j >= a.length) return i < j;
             Math<T> x = widen(input[i * a.input.strides[last]]),
@@ -164,10 +166,10 @@ template <class T> DEVICE void top_elements(const LineArguments &a) {
             if (x == y || (x != x && y != y)) return i < j;
             return (x > y || x != x) == a.descending;
         };
-        // In each span of `size` that starts at a multiple of `spacing`, orders i and i ^ flip.
+        // In each stretch of `size` that starts at a multiple of `spacing`, orders i and i ^ flip.
         auto exchange = [&](unsigned spacing, unsigned size, unsigned distance, unsigned flip) {
             __syncthreads();
-            for (unsigned pair = threadIdx.x; pair < padded / spacing * (size / 2);
+            for (unsigned pair = threadIdx.x; pair < span / spacing * (size / 2);
                  pair += blockDim.x) {
                 unsigned within = pair % (size / 2), i = pair / (size / 2) * spacing +
                                                          within / distance * 2 * distance +
@@ -176,17 +178,19 @@ template <class T> DEVICE void top_elements(const LineArguments &a) {
                 if (precedes(second, first)) ranking[i] = second, ranking[i ^ flip] = first;
             }
         };
-        for (unsigned i = threadIdx.x; i < padded; i += blockDim.x) ranking[i] = i;
-        for (unsigned size = 2; size <= run; size *= 2)
+        for (unsigned i = threadIdx.x; i < span && !a.merged; i += blockDim.x)
+            ranking[i] = task % spans * span + i;
+        for (unsigned size = 2; size <= run && !a.merged; size *= 2)
             for (unsigned distance = size / 2; distance > 0; distance /= 2)
                 exchange(run, run, distance, distance == size / 2 ? size - 1 : distance);
-        for (unsigned spacing = 2 * run; spacing <= padded; spacing *= 2) {
+        for (unsigned spacing = 2 * greater<unsigned>(run, a.merged); spacing <= span;
+             spacing *= 2) {
             exchange(spacing, 2 * run, run, spacing / 2 | (run - 1));
             for (unsigned distance = run / 2; distance > 0; distance /= 2)
                 exchange(spacing, run, distance, distance);
         }
         __syncthreads();
-        for (int64_t i = threadIdx.x; i < a.wanted; i += blockDim.x) {
+        for (int64_t i = threadIdx.x; i < a.wanted && spans == 1; i += blockDim.x) {
             if (a.output.data)
                 locate<T>(a.output, a.lines, line)[i * a.output.strides[last]] =
                     input[ranking[i] * a.input.strides[last]];

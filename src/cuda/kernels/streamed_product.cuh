@@ -28,8 +28,8 @@ template <class T, int ROWS, int COLUMNS> struct Results {
     }
 
     // Replaces the residual in the panels, if there is one, by the results.
-    template <class Activation>
-    DEVICE void finish(char *panels, bool has_residual, float alpha, float beta) const {
+    template <class Inner, class Activation>
+    DEVICE void finish(char *panels, bool has_residual, FunctionNumbers numbers) const {
         int lane = threadIdx.x % 32;
         char *row = panels + (threadIdx.x % 128 / 32 * 16 + lane % 16) * SLICE_BYTES;
         UNROLL for (int part = 0; part < PARTS; part++)
@@ -40,8 +40,10 @@ template <class T, int ROWS, int COLUMNS> struct Results {
             if (has_residual) load_matrices<false>(pairs, place);
             UNROLL for (int j = 0; j < 4; j++) {
                 auto result = [&](int side) {
-                    return Activation::apply(
-                        sums[part][8 * i + 2 * j + side] + unpack(pairs[j], side), alpha, beta);
+                    float x = Inner::apply(sums[part][8 * i + 2 * j + side], numbers.inner[0],
+                                           numbers.inner[1]);
+                    return Activation::apply(x + unpack(pairs[j], side), numbers.activation[0],
+                                             numbers.activation[1]);
                 };
                 pairs[j] = Element<T>::pack(result(0), result(1));
             }
@@ -77,7 +79,7 @@ DEVICE void request_tile(const StreamArguments &a, const Patches &p, Stages &rin
             }
 }
 
-template <class T, class Activation, int ROWS, int COLUMNS, int STAGES, bool SHARES>
+template <class T, class Inner, class Activation, int ROWS, int COLUMNS, int STAGES, bool SHARES>
 DEVICE void streamed_product(const StreamArguments &a) {
     typedef Results<T, ROWS, COLUMNS> Sums;
     const int TILE_ROWS = SHARES ? 2 * ROWS : ROWS, GROUP = 128, WARPS = GROUP / 32;
@@ -148,8 +150,7 @@ DEVICE void streamed_product(const StreamArguments &a) {
 
         barrier_wait(panels_ready + group, lap);
         __syncwarp();
-        results.template finish<Activation>(panels, has_residual, a.activation_alpha,
-                                            a.activation_beta);
+        results.template finish<Inner, Activation>(panels, has_residual, a.functions);
         publish_copies();
         synchronize_some(1 + group, GROUP);
         for (int j = 0; leads && j < COLUMNS / SLICE; j++)

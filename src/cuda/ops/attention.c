@@ -72,6 +72,16 @@ static AttentionArguments *launch_tiled(Binder *binder, const AttentionArguments
                        type_of(&operands[OUTPUT]), truth(plan->softcap != 0));
 }
 
+// A decoder has too few heads to fill the GPU, so a long cache is shared out within clusters.
+static int count_splits(const Gpu *gpu, const AttentionArguments *plan) {
+    enum { LONG_CACHE = 768, LARGEST_CLUSTER = 8 };
+    int splits = 1;
+    while (gpu->architecture == HOPPER && plan->keys > LONG_CACHE && splits < LARGEST_CLUSTER &&
+           2 * splits * plan->batch.count * plan->queries <= gpu->multiprocessors)
+        splits *= 2;
+    return splits;
+}
+
 static AttentionArguments *launch_plain(Binder *binder, const AttentionArguments *plan,
                                         const Operand *operands) {
     static const DeviceCode code = {"attention.cuh", "plain_attention", .checks = false};
@@ -85,11 +95,16 @@ static AttentionArguments *launch_plain(Binder *binder, const AttentionArguments
     int threads = queries == 1 && !is_deep ? 512 : 128;
     Geometry geometry = cuda_spread(binder, plan->batch.count * divide_up(plan->queries, queries),
                                     1, (unsigned)threads);
+    int splits = queries == 1 && !is_deep ? count_splits(binder_cuda(binder)->gpu, plan) : 1;
+    if (splits > 1)
+        geometry = (Geometry){{(unsigned)(plan->batch.count * plan->queries), 1, (unsigned)splits},
+                              (unsigned)threads,
+                              .cluster = (unsigned)splits};
     return CUDA_LAUNCH(binder, &code, geometry, AttentionArguments,
-                       "%s, %s, %s, %s, %s, %d, %d, %d, %d, %s", type_of(operands),
+                       "%s, %s, %s, %s, %s, %d, %d, %d, %d, %s, %d", type_of(operands),
                        type_of(&operands[ATTENTION_KEY]), type_of(&operands[ATTENTION_VALUE]),
                        type_of(&operands[ATTENTION_BIAS]), type_of(&operands[OUTPUT]), threads,
-                       queries, group, (int)divide_up(sets, group), truth(is_aligned));
+                       queries, group, (int)divide_up(sets, group), truth(is_aligned), splits);
 }
 
 // Float32 takes three products for one, and only Hopper has room for its deepest tiles.

@@ -201,7 +201,7 @@ static Status bind_on_library(Convolution *c, Way way, bool *done, Error *error)
     Ending left = c->ending;
     DnnProblem fused = problem;
     // Where a further pass is needed anyway, it may as well do the whole ending.
-    if (!c->is_transposed && c->output.tensor.type == c->type &&
+    if (!c->is_transposed && c->output.tensor.type == c->type && !left.inner.function &&
         (left.activation.function == FUNCTION_IDENTITY ||
          left.activation.function == FUNCTION_RELU)) {
         fused.has_bias = is_present(&left.bias);
@@ -328,8 +328,7 @@ static Status bind_conv(const BindCall *call, Error *error) {
     Tensor shape = c.input.tensor;
     shape.dims[1] = c.weights.tensor.dims[0];
     for (int i = 2; i < c.rank; i++) shape.dims[i] = c.axes[i - 2].output;
-    Ending ending = {1, binder_arrange(c.binder, &call->inputs[CONV_BIAS], NULL),
-                     call->inputs[CONV_RESIDUAL], conv->activation};
+    Ending ending = ending_of(call, 1);
     bool is_fused = tensor_same_dims(&shape, &c.output.tensor); // Or else the residual is larger.
     if (is_fused) {
         c.ending = ending;

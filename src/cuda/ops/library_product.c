@@ -50,7 +50,7 @@ static void fuse_ending(Binder *binder, const Product *product, BlasProblem *pro
         left->bias = (Operand){0};
     }
     const Tensor *residual = &left->residual.tensor;
-    if (residual->type == type && tensor_is_dense(residual)) {
+    if (!left->inner.function && residual->type == type && tensor_is_dense(residual)) {
         operands[CALL_RESIDUAL] = as_batch(binder, &left->residual, &problem->residual);
         problem->has_residual = true;
         left->residual = (Operand){0};

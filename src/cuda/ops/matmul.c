@@ -43,11 +43,8 @@ static Status bind_matmul(const BindCall *call, Error *error) {
     const MatMul *matmul = call->attributes;
     Binder *binder = call->binder;
     const Operand *output = cuda_allocate(call, 0, NULL);
-    Product product = {call->inputs[MATMUL_A],
-                       call->inputs[MATMUL_B],
-                       *output,
-                       {matmul->alpha, binder_arrange(binder, &call->inputs[MATMUL_BIAS], NULL),
-                        call->inputs[MATMUL_RESIDUAL], matmul->activation}};
+    Product product = {call->inputs[MATMUL_A], call->inputs[MATMUL_B], *output,
+                       ending_of(call, matmul->alpha)};
     Tensor plain = matmul_product(matmul, &product.input.tensor, &product.weights.tensor);
     // A residual that is larger than the product, or a bias that runs along its rows, is added
     // apart.

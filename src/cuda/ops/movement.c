@@ -114,6 +114,7 @@ typedef struct {
     int axis, other_axis;
     int64_t number, limit;
     bool flag;
+    bool in_lanes; // A position stands for LANES elements of the last axis.
 } ByPosition;
 
 static Status bind_by_position(const BindCall *call, const ByPosition *task) {
@@ -122,8 +123,8 @@ static Status bind_by_position(const BindCall *call, const ByPosition *task) {
     const Tensor *shape = &output->tensor;
     DeviceCode code = {"indexing.cuh", task->function, .checks = true};
     PositionArguments *arguments =
-        CUDA_LAUNCH(binder, &code, cuda_each(binder, shape->count), PositionArguments, "%s",
-                    task->types ? task->types : type_of(output));
+        CUDA_LAUNCH(binder, &code, cuda_each(binder, shape->count / (task->in_lanes ? LANES : 1)),
+                    PositionArguments, "%s", task->types ? task->types : type_of(output));
     *arguments = (PositionArguments){.extent = extent_of(shape, 0, shape->rank),
                                      .axis = task->axis,
                                      .other_axis = task->other_axis,
@@ -136,6 +137,12 @@ static Status bind_by_position(const BindCall *call, const ByPosition *task) {
     cuda_link_strided(binder, &arguments->input, &input);
     cuda_link_strided(binder, &arguments->other, &other);
     cuda_link(binder, &arguments->scalar, &task->scalar);
+    if (!task->in_lanes) return SARD_OK;
+    int last = shape->rank - 1;
+    arguments->extent.count /= LANES;
+    arguments->extent.dims[last] /= LANES;
+    arguments->output.strides[last] = arguments->input.strides[last] =
+        arguments->other.strides[last] = LANES;
     return SARD_OK;
 }
 
@@ -199,7 +206,10 @@ static Status bind_cache_append(const BindCall *call, Error *error) {
                        .number = added,
                        .limit =
                            minimum(is_present(past) ? past->tensor.dims[AXIS] : 0, length - added)};
-    cuda_spell(&types, "%s, %s, %s", type_of(&task.input), type_of(rows), type_of(call->outputs));
+    task.in_lanes = rows->tensor.dims[AXIS + 1] % LANES == 0 &&
+                    cuda_has_aligned_rows(&task.input) && cuda_has_aligned_rows(rows);
+    cuda_spell(&types, "%s, %s, %s, %s", type_of(&task.input), type_of(rows),
+               type_of(call->outputs), truth(task.in_lanes));
     task.input.tensor.dims[AXIS] = task.other.tensor.dims[AXIS] = length;
     return bind_by_position(call, &task);
 }

@@ -70,16 +70,25 @@ void cuda_bind_padded_copy(Binder *binder, const Operand *source, const Operand 
 // Two copies in one step, to targets of one type.
 void cuda_bind_copy_pair(Binder *binder, const Operand sources[2], const Operand targets[2]);
 
-// What follows a product: activation(alpha * sum + bias + residual), all of which broadcast.
+// What follows a product: activation(inner(alpha * sum + bias) + residual), all of which broadcast.
 typedef struct {
     float alpha;
     Operand bias, residual;
     Formula activation;
+    Formula inner; // Only ever with a residual.
 } Ending;
+
+// That of a MatMul or a Conv (residuals.c).
+Ending ending_of(const BindCall *call, float alpha);
 
 static inline bool ending_is_empty(const Ending *ending) {
     return ending->alpha == 1 && !is_present(&ending->bias) && !is_present(&ending->residual) &&
            ending->activation.function == FUNCTION_IDENTITY;
+}
+
+static inline FunctionNumbers cuda_function_numbers(const Ending *ending) {
+    return (FunctionNumbers){{ending->inner.alpha, ending->inner.beta},
+                             {ending->activation.alpha, ending->activation.beta}};
 }
 
 // The sum may be the output itself.

@@ -17,6 +17,13 @@ typedef struct {
     Sweep sweep;
 } Pass;
 
+// A generated formula: its code, and the numbers that this reads.
+typedef struct {
+    const char *text;
+    float numbers[FORMULA_NUMBERS];
+    int number_count;
+} Generated;
+
 static size_t arguments_size(const Pass *pass) {
     return sizeof(Sweep) + (size_t)pass->count * sizeof(Strided);
 }
@@ -75,8 +82,10 @@ static bool is_flat(const Pass *pass) {
     return flat;
 }
 
-// Without a preamble, the formula is a copy.
-static void launch_pass(Binder *binder, const char *preamble, const Pass *pass) {
+// Without a formula, it is a copy.
+static void launch_pass(Binder *binder, const Generated *formula, Pass *pass) {
+    const char *preamble = formula ? formula->text : NULL;
+    if (formula) memcpy(pass->sweep.numbers, formula->numbers, sizeof formula->numbers);
     Label types = {""};
     bool flat = is_flat(pass);
     for (int i = 0; i < pass->count; i++)
@@ -90,12 +99,12 @@ static void launch_pass(Binder *binder, const char *preamble, const Pass *pass) 
                                types.text));
 }
 
-static void bind_formula(Binder *binder, const char *preamble, const Operand *inputs,
+static void bind_formula(Binder *binder, const Generated *formula, const Operand *inputs,
                          int input_count, const Operand *output) {
     if (output->tensor.count == 0) return;
     Pass pass;
     plan_pass(&pass, inputs, input_count, output);
-    launch_pass(binder, preamble, &pass);
+    launch_pass(binder, formula, &pass);
 }
 
 void cuda_bind_padded_copy(Binder *binder, const Operand *source, const Operand *target) {
@@ -144,7 +153,23 @@ static Label float_text(float number) {
 
 static const char formula_start[] = "struct Formula {\nstatic DEVICE auto compute(Checker check";
 
-static void write_instruction(Text *text, const Instruction *instruction, int result) {
+// A quantised network has other numbers at every layer, which would each need a kernel.
+static Label parameters_text(Generated *generated, const Formula *formula) {
+    Label text = {""};
+    int first = generated->number_count;
+    if (formula->function != FUNCTION_BYTE_ROUND || first == FORMULA_NUMBERS) {
+        cuda_spell(&text, "%s, %s", float_text(formula->alpha).text,
+                   float_text(formula->beta).text);
+        return text;
+    }
+    generated->numbers[generated->number_count++] = formula->alpha;
+    generated->numbers[generated->number_count++] = formula->beta;
+    cuda_spell(&text, "check.numbers[%d], check.numbers[%d]", first, first + 1);
+    return text;
+}
+
+static void write_instruction(Generated *generated, Text *text, const Instruction *instruction,
+                              int result) {
     const Formula *formula = &instruction->formula;
     const char *type = cuda_type_name(instruction->type);
     int arity = function_arity(formula->function);
@@ -154,22 +179,23 @@ static void write_instruction(Text *text, const Instruction *instruction, int re
                 type, function_names[formula->function]);
     for (int i = 0; i < arity; i++)
         text_format(text, "%sv%d", i ? ", " : "", instruction->operands[i]);
-    if (arity == 1)
-        text_format(text, ", %s, %s", float_text(formula->alpha).text,
-                    float_text(formula->beta).text);
+    if (arity == 1) text_format(text, ", %s", parameters_text(generated, formula).text);
     text_format(text, "%s));\n", arity == 2 ? ", check" : "");
 }
 
-static char *write_formula(Arena *arena, int input_count, const Instruction *instructions,
-                           int count) {
+static Generated *write_formula(Arena *arena, int input_count, const Instruction *instructions,
+                                int count) {
+    Generated *generated = ARENA_NEW(arena, Generated);
     Text text = {.arena = arena};
     text_format(&text, "%s", formula_start);
     for (int i = 0; i < input_count; i++) text_format(&text, ", auto x%d", i);
     text_format(&text, ") {\n");
     for (int i = 0; i < input_count; i++) text_format(&text, "auto v%d = widen(x%d);\n", i, i);
-    for (int i = 0; i < count; i++) write_instruction(&text, &instructions[i], input_count + i);
+    for (int i = 0; i < count; i++)
+        write_instruction(generated, &text, &instructions[i], input_count + i);
     text_format(&text, "return v%d;\n}};\n", input_count + count - 1);
-    return text.bytes;
+    generated->text = text.bytes;
+    return generated;
 }
 
 void cuda_bind_ending(Binder *binder, const Operand *sum, const Ending *ending,
@@ -178,16 +204,19 @@ void cuda_bind_ending(Binder *binder, const Operand *sum, const Ending *ending,
     int count = 1;
     if (is_present(&ending->bias)) inputs[count++] = ending->bias;
     if (is_present(&ending->residual)) inputs[count++] = ending->residual;
-    const Formula *activation = &ending->activation;
-    Label scaling = {""};
+    Generated formula = {0};
+    Label scaling = {""}, inner = parameters_text(&formula, &ending->inner);
     if (ending->alpha != 1) cuda_spell(&scaling, " * %s", float_text(ending->alpha).text);
-    const char *preamble =
-        arena_format(binder_arena(binder),
-                     "%s, auto sum, auto... terms) {\nreturn function::%s::apply(((widen(sum)%s) + "
-                     "... + widen(terms)), %s, %s);\n}};\n",
-                     formula_start, function_names[activation->function], scaling.text,
-                     float_text(activation->alpha).text, float_text(activation->beta).text);
-    bind_formula(binder, preamble, inputs, count, output);
+    bool has_bias = is_present(&ending->bias);
+    formula.text = arena_format(
+        binder_arena(binder),
+        "%s, auto sum%s, auto... residual) {\nauto x = function::%s::apply(widen(sum)%s%s, %s);\n"
+        "return function::%s::apply((x + ... + widen(residual)), %s);\n}};\n",
+        formula_start, has_bias ? ", auto bias" : "", function_names[ending->inner.function],
+        scaling.text, has_bias ? " + widen(bias)" : "", inner.text,
+        function_names[ending->activation.function],
+        parameters_text(&formula, &ending->activation).text);
+    bind_formula(binder, &formula, inputs, count, output);
 }
 
 void cuda_bind_affine(Binder *binder, const Operand *x, const Operand *scale, const Operand *bias,
@@ -196,7 +225,7 @@ void cuda_bind_affine(Binder *binder, const Operand *x, const Operand *scale, co
                                         "%s, auto x, auto scale, auto bias) {\nreturn widen(x) * "
                                         "widen(scale) + widen(bias);\n}};\n",
                                         formula_start);
-    bind_formula(binder, preamble, (Operand[]){*x, *scale, *bias}, 3, output);
+    bind_formula(binder, &(Generated){.text = preamble}, (Operand[]){*x, *scale, *bias}, 3, output);
 }
 
 // ---- Operators ----

@@ -8,9 +8,9 @@ enum { WARP = 32, COLUMNS_PER_BLOCK = 4, PLAIN_TILE = 32, BYTE_TILE = 64 };
 Label cuda_finish_type(const Product *product) {
     const Ending *ending = &product->ending;
     Label type = {""};
-    cuda_spell(&type, "Finish<%s, %s, %s, function::%s>", type_of(&product->output),
+    cuda_spell(&type, "Finish<%s, %s, %s, function::%s, function::%s>", type_of(&product->output),
                type_of(&ending->bias), type_of(&ending->residual),
-               function_names[ending->activation.function]);
+               function_names[ending->inner.function], function_names[ending->activation.function]);
     return type;
 }
 
@@ -20,8 +20,7 @@ void cuda_link_epilogue(Binder *binder, Epilogue *epilogue, const Product *produ
         .output_stride = product->output.tensor.strides[0],
         .residual_stride = is_present(&ending->residual) ? ending->residual.tensor.strides[0] : 0,
         .alpha = ending->alpha,
-        .activation_alpha = ending->activation.alpha,
-        .activation_beta = ending->activation.beta};
+        .functions = cuda_function_numbers(ending)};
     cuda_link(binder, &epilogue->output, &product->output);
     cuda_link(binder, &epilogue->bias, &ending->bias);
     cuda_link(binder, &epilogue->residual, &ending->residual);

@@ -128,9 +128,10 @@ static void bind_few_packed_rows(const BindCall *call, const Product *product) {
     Label before = {""}, after = cuda_finish_type(product);
     cuda_spell(&before, "%s, ", type_of(&input));
     cuda_spell(&after, ", %d", rows > 2 ? FEW_ROWS : rows);
+    Geometry geometry = cuda_warp_per_column(product->output.tensor.dims[1]);
+    if (rows == 1) geometry.resident = 8; // Each thread has few bytes on their way.
     PackedArguments *arguments =
-        launch_packed(call, "packed_product", cuda_warp_per_column(product->output.tensor.dims[1]),
-                      before.text, after.text);
+        launch_packed(call, "packed_product", geometry, before.text, after.text);
     arguments->rows = rows;
     arguments->input_stride = input.tensor.strides[0];
     cuda_link(binder, &arguments->input, &input);

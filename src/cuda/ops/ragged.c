@@ -64,7 +64,7 @@ Status cuda_bind_ragged_product(Binder *binder, const Product *product, ElementT
     const Tensor *output = &product->output.tensor;
     int64_t depth = product->input.tensor.dims[1];
     if (!type_is_16_bit(type) || 2.0 * (double)output->count * (double)depth < large ||
-        output->dims[0] <= FEW_ROWS)
+        output->dims[0] <= FEW_ROWS || product->ending.inner.function)
         return cuda_bind_product(binder, product, type, error);
 
     Product aligned = *product;

@@ -174,12 +174,18 @@ static Status bind_top(const BindCall *call, Error *error) {
     plan.descending = top->largest;
     Operand ranking =
         binder_temporary(binder, SARD_UINT32, 2, (int64_t[]){plan.lines.count, plan.padded});
-    Geometry geometry = cuda_spread(binder, plan.lines.count, 1, plan.padded > 1024 ? 1024 : 128);
-    LineArguments *arguments =
-        CUDA_LAUNCH(binder, &code, geometry, LineArguments, "%s", type_of(operands));
-    *arguments = plan;
-    link_lines(binder, arguments, operands);
-    cuda_link(binder, &arguments->ranking, &ranking);
+    enum { FIRST_SPAN = 2048, GROWTH = 16 };
+    plan.span = minimum(maximum(FIRST_SPAN, power_of_two_from(wanted)), plan.padded);
+    for (; plan.merged < plan.padded;
+         plan.merged = plan.span, plan.span = minimum(GROWTH * plan.span, plan.padded)) {
+        Geometry geometry = cuda_spread(binder, plan.lines.count * (plan.padded / plan.span), 1,
+                                        plan.padded > 1024 ? 1024 : 128);
+        LineArguments *arguments =
+            CUDA_LAUNCH(binder, &code, geometry, LineArguments, "%s", type_of(operands));
+        *arguments = plan;
+        link_lines(binder, arguments, operands);
+        cuda_link(binder, &arguments->ranking, &ranking);
+    }
     return SARD_OK;
 }
 

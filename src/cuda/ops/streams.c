@@ -93,14 +93,14 @@ bool cuda_bind_stream(Binder *binder, const Product *product, const Patches *pat
                          .threads = THREADS,
                          .shared_bytes =
                              (unsigned)(stages * stage_bytes + panel_bytes + RING_ALIGNMENT)};
-    StreamArguments *arguments =
-        CUDA_LAUNCH(binder, &code, geometry, StreamArguments, "%s, function::%s, %d, %d, %d, %s",
-                    type_of(&product->weights), function_names[ending->activation.function],
-                    grouping->rows, grouping->columns, stages, truth(grouping->shares));
+    StreamArguments *arguments = CUDA_LAUNCH(
+        binder, &code, geometry, StreamArguments, "%s, function::%s, function::%s, %d, %d, %d, %s",
+        type_of(&product->weights), function_names[ending->inner.function],
+        function_names[ending->activation.function], grouping->rows, grouping->columns, stages,
+        truth(grouping->shares));
     *arguments = (StreamArguments){.rows = (int)product->output.tensor.dims[0],
                                    .columns = (int)weights->dims[1],
-                                   .activation_alpha = ending->activation.alpha,
-                                   .activation_beta = ending->activation.beta,
+                                   .functions = cuda_function_numbers(ending),
                                    .is_image = patches != NULL,
                                    .has_residual = is_present(&ending->residual),
                                    .patches = patches ? *patches : whole};

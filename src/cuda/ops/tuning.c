@@ -120,9 +120,9 @@ static int64_t roughly(int64_t size) {
 
 static Label describe(const Product *product, const Contest *contest) {
     Label key = {""};
-    cuda_spell(&key, "%s %u %u %u %s %s", cuda_type_name(contest->type),
+    cuda_spell(&key, "%s %u %u %u %s %s %s", cuda_type_name(contest->type),
                (unsigned)roughly(contest->rows), (unsigned)contest->columns,
-               (unsigned)roughly(contest->depth),
+               (unsigned)roughly(contest->depth), function_names[product->ending.inner.function],
                function_names[product->ending.activation.function], contest->details.text);
     const Operand *operands[] = {&product->input, &product->weights, &product->output,
                                  &product->ending.bias, &product->ending.residual};
