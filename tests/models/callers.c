@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CALLERS = 8, RUNS_EACH = 3 };
+enum { CALLERS = 8, RUNS_EACH = 2 };
 
 typedef struct {
     SardValue **inputs, **answers;

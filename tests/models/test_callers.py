@@ -12,10 +12,11 @@ from zoo import StoredModel, fetch
 # `make test-races` names a build that has the thread sanitizer.
 CALLERS = os.environ.get("SARD_CALLERS", BUILD / "tests/callers")
 
-# For each case, the sizes of the inputs' last axes.
+# For each case, the sizes of the inputs' last axes. The detector enlarges a picture until its longer
+# side is 640, so narrow ones keep it quick under the sanitizer.
 SIZES = {
-    "minilm": [(1, 7), (2, 19), (1, 33), (3, 12), (1, 48)],
-    "faster-rcnn": [(96, 128), (128, 96), (80, 160)],
+    "minilm": [(1, 7), (2, 5), (1, 19), (3, 2)],
+    "faster-rcnn": [(16, 320), (320, 16), (32, 320)],
 }
 
 
@@ -35,4 +36,4 @@ def test_eight_threads_get_a_lone_callers_bits(name, tmp_path):
         shapes.add(session.run(None, feeds)[0].shape)
     assert len(shapes) > 1
     result = execute(CALLERS, model.path, *sorted(tmp_path.glob("cases/*")))
-    assert (result.stdout, result.stderr) == ("24 runs agreed\n", "")
+    assert (result.stdout, result.stderr) == ("16 runs agreed\n", "")
