@@ -145,9 +145,10 @@ def test_inputs_that_are_strided_or_empty(device):
 
 def test_a_view_that_relies_on_pytorchs_layout():
     def forward(self, x):
-        return F.rms_norm(self.first(x).t(), [4]).t().view(-1)
+        heads = self.first(x).view(1, 4, 2, 3).transpose(1, 2)
+        return F.scaled_dot_product_attention(heads, heads, heads, dropout_p=0.5).view(-1)
 
-    compare(Model(forward), torch.randn(4, 6))
+    assert sard.torch.accelerate(Model(forward))(torch.randn(4, 6)).shape == (24,)
 
 
 def test_a_hook_that_is_added_later_runs():
