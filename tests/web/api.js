@@ -199,6 +199,8 @@ export const cases = {
     await refuses(() => InferenceSession.create(model), `needs the file '${path}'`, "FILE_ERROR");
     const escaping = () => InferenceSession.create(`${folder}/weights/escaping.onnx`);
     await refuses(escaping, "leads out of the model's folder", "INVALID_MODEL");
+    const windows = () => InferenceSession.create(`${folder}/weights/backslash.onnx`);
+    await refuses(windows, "give it in the option externalData", "FILE_ERROR");
   },
 
   async options_are_honoured_or_refused({ InferenceSession, Tensor }, folder) {

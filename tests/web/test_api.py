@@ -61,6 +61,8 @@ def write_models(files):
     np.float32([1, 2, 3]).tofile(files / "weights/w 1.bin")
     save_weighted(files / "weighted.onnx", "weights/w 1.bin")
     save_weighted(files / "weights/escaping.onnx", "../pair.onnx")
+    save_weighted(files / "weights/backslash.onnx", "..\\w.bin")
+    np.float32([1, 2, 3]).tofile(files / "weights/..\\w.bin")
     command("compile", files / "weighted.onnx")
     (files / "plain.wasm").symlink_to(FOLDERS["sard-web"] / "sard.wasm")
 

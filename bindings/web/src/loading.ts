@@ -68,8 +68,7 @@ function tryLoading(library: Library, path: Pointer, options: Pointer, files: Fi
   try {
     return library.result((made, error) => library.c.sard_engine_load(path, options, made, error));
   } catch (error) {
-    const isWanted = (error as SardError).code === "FILE_ERROR" && !missing?.includes("../");
-    if (missing && isWanted) return missing;
+    if (missing && (error as SardError).code === "FILE_ERROR") return missing;
     throw error;
   } finally {
     library.host.openFile = () => undefined;
@@ -78,7 +77,8 @@ function tryLoading(library: Library, path: Pointer, options: Pointer, files: Fi
 
 async function readCompanion(model: Source, path: string): Promise<Uint8Array> {
   const advice = `the model needs the file '${path}'; give it in the option externalData`;
-  if (!isAddress(model)) throw new SardError("FILE_ERROR", advice);
+  const mayLeaveFolder = path.split(/[/\\]/).includes("..");
+  if (!isAddress(model) || mayLeaveFolder) throw new SardError("FILE_ERROR", advice);
   try {
     return await readBytes(beside(model, path));
   } catch (cause) {

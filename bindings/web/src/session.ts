@@ -71,6 +71,11 @@ export class InferenceSession {
     forgotten.register(this, engine, this);
   }
 
+  // Tells reactive frameworks not to wrap a session in a proxy, which would hide its private fields.
+  get [Symbol.toStringTag](): string {
+    return "InferenceSession";
+  }
+
   /** Loads an ONNX model or a saved engine. */
   static create(model: Source, options?: options.SessionOptions): Promise<InferenceSession>;
   static create(

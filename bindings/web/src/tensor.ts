@@ -88,7 +88,7 @@ export class Tensor<T extends Tensor.Type = Tensor.Type> {
   readonly dims: Dims;
   /** The number of elements. */
   readonly size: number;
-  #data: Tensor.DataTypeMap[T] | undefined;
+  private cpuData: Tensor.DataTypeMap[T] | undefined;
 
   constructor(type: T, data: Tensor.DataTypeMap[T] | Uint8ClampedArray | Elements, dims?: Dims);
   constructor(data: Tensor.DataTypeMap[T] | Uint8ClampedArray | readonly boolean[], dims?: Dims);
@@ -100,7 +100,7 @@ export class Tensor<T extends Tensor.Type = Tensor.Type> {
     this.type = type;
     this.dims = dims ?? [data.length * perItem];
     this.size = countElements(this.dims);
-    this.#data = data as Tensor.DataTypeMap[T];
+    this.cpuData = data as Tensor.DataTypeMap[T];
     const length = Math.ceil(this.size / perItem);
     if (data.length !== length)
       throw new RangeError(
@@ -118,12 +118,12 @@ export class Tensor<T extends Tensor.Type = Tensor.Type> {
   }
 
   get data(): Tensor.DataTypeMap[T] {
-    if (!this.#data) throw new Error("the tensor has been disposed of");
-    return this.#data;
+    if (!this.cpuData) throw new Error("the tensor has been disposed of");
+    return this.cpuData;
   }
 
   get location(): "cpu" | "none" {
-    return this.#data ? "cpu" : "none";
+    return this.cpuData ? "cpu" : "none";
   }
 
   async getData(): Promise<Tensor.DataTypeMap[T]> {
@@ -137,7 +137,7 @@ export class Tensor<T extends Tensor.Type = Tensor.Type> {
 
   /** Lets go of the data. It is never needed: a tensor is garbage-collected like any object. */
   dispose(): void {
-    this.#data = undefined;
+    this.cpuData = undefined;
   }
 }
 

@@ -64,7 +64,7 @@ static Status library_load(Library *library, Error *error) {
                              "regular expressions need the PCRE2 library, version 10.30 or later, "
                              "which was not found; install the package libpcre2-8-0 "
                              "(Debian, Ubuntu) or pcre2 (others), or on Windows put pcre2-8.dll "
-                             "beside the program");
+                             "beside the program; WebAssembly cannot have it");
         memcpy((char *)library + symbols[i].offset, (const void *)&function, sizeof function);
     }
     return SARD_OK;
