@@ -12,8 +12,8 @@ from zoo import StoredModel, fetch
 # `make test-races` names a build that has the thread sanitizer.
 CALLERS = os.environ.get("SARD_CALLERS", BUILD / "tests/callers")
 
-# For each case, the sizes of the inputs' last axes. The detector enlarges a picture until its longer
-# side is 640, so narrow ones keep it quick under the sanitizer.
+# For each case, the sizes of the inputs' last axes. The detector enlarges a picture until its
+# longer side is 640, so narrow ones keep it quick under the sanitizer.
 SIZES = {
     "minilm": [(1, 7), (2, 5), (1, 19), (3, 2)],
     "faster-rcnn": [(16, 320), (320, 16), (32, 320)],
