@@ -30,6 +30,7 @@ FAMILY(training_rows)
 // General.
 FAMILY(reduce)
 FAMILY(search)
+FAMILY(top)
 FAMILY(movement)
 FAMILY(gather)
 FAMILY(scatter)

@@ -59,7 +59,7 @@ static void gather_tile(const Narrowing *job, const Matrix *tile, float *floats)
     for (int64_t row = 0; row < tile->rows; row++)
         elements_copy(tile->bytes + 2 * row * tile->row_stride, tile->column_stride, halves[row], 1,
                       tile->columns, sizeof halves[0][0]);
-    elements_convert(job->from, halves, SARD_FLOAT32, floats, (size_t)tile->rows * PANEL);
+    job->kernels->halves->convert(job->from, halves, SARD_FLOAT32, floats, tile->rows * PANEL);
 }
 
 static void narrow_part(const void *argument, const Matrix *part, int64_t first_row,
@@ -99,8 +99,8 @@ typedef struct {
 
 static void round_share(const void *arguments, Share share) {
     const Rounding *step = arguments;
-    step->kernels->round_row(step->floats + share.first, share.end - share.first,
-                             step->halves + share.first);
+    step->kernels->convert(SARD_FLOAT32, step->floats + share.first, SARD_BFLOAT16,
+                           step->halves + share.first, share.end - share.first);
 }
 
 static Status run_rounding(const void *arguments, const StepContext *context, Error *error) {

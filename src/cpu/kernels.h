@@ -73,7 +73,9 @@ typedef struct {
     void (*narrow)(ElementType type, const float *panel, int64_t depth, float *pairs);
     void (*widen)(ElementType type, const float *pairs, int64_t depth, float *panel);
     bool (*all_fit)(ElementType type, const void *floats, int64_t count);
-    void (*round_row)(const float *floats, int64_t count, uint16_t *bfloat16s);
+    // As halves_convert, between plain rows of floats and of 16-bit floats.
+    void (*convert)(ElementType from, const void *source, ElementType to, void *target,
+                    int64_t count);
     // The bare sums of a block's first row, which has one segment of any depth.
     void (*multiply_row)(ElementType type, const GemmBlock *block);
 } HalfKernels;

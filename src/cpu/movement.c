@@ -46,16 +46,50 @@ static Status bind_concat(const BindCall *call, Error *error) {
     return SARD_OK;
 }
 
-static bool accepts_pad(const Node *node) {
-    return cpu_accepts_elements(node) && ((const Pad *)node->attributes)->mode == PAD_CONSTANT;
+// Fills the padding at one end of an axis from what lies inside it, from `first` to `end` - 1.
+static void bind_border(Binder *binder, PadMode mode, const Operand *whole, int axis, int64_t first,
+                        int64_t end, bool is_before) {
+    int64_t size = is_before ? first : whole->tensor.dims[axis] - end;
+    if (size == 0) return;
+    const int64_t starts[][2] = {[PAD_REFLECT] = {end - 2, first + size},
+                                 [PAD_EDGE] = {end - 1, first},
+                                 [PAD_WRAP] = {first, end - size}};
+    Operand source = operand_slice(whole, axis, starts[mode][is_before], size);
+    source.tensor.strides[axis] *= mode == PAD_REFLECT ? -1 : mode == PAD_WRAP;
+    Operand target = operand_slice(whole, axis, is_before ? 0 : end, size);
+    cpu_bind_copy(binder, &source, &target);
+}
+
+// Each axis takes in the borders of those before it.
+static void bind_borders(const BindCall *call, const int64_t *before, const Tensor *inside) {
+    PadMode mode = ((const Pad *)call->attributes)->mode;
+    for (int axis = 0; axis < inside->rank; axis++) {
+        Operand whole = call->outputs[0];
+        for (int later = axis + 1; later < inside->rank; later++)
+            whole = operand_slice(&whole, later, maximum(before[later], 0), inside->dims[later]);
+        int64_t first = maximum(before[axis], 0);
+        bind_border(call->binder, mode, &whole, axis, first, first + inside->dims[axis], true);
+        bind_border(call->binder, mode, &whole, axis, first, first + inside->dims[axis], false);
+    }
+}
+
+// Whether nothing is cropped, and no border is so wide that it repeats.
+static bool has_simple_borders(const Tensor *data, const int64_t *before, const int64_t *after) {
+    for (int axis = 0; axis < data->rank; axis++)
+        if (minimum(before[axis], after[axis]) < 0 ||
+            maximum(before[axis], after[axis]) >= data->dims[axis])
+            return false;
+    return true;
 }
 
 static Status bind_pad(const BindCall *call, Error *error) {
-    (void)error;
     Tensor inputs[PAD_AXES + 1];
     for (int i = 0; i <= PAD_AXES; i++) inputs[i] = call->inputs[i].tensor;
     int64_t before[MAX_RANK], after[MAX_RANK];
     pad_amounts(inputs, before, after);
+    bool is_constant = ((const Pad *)call->attributes)->mode == PAD_CONSTANT;
+    if (!is_constant && !has_simple_borders(&inputs[PAD_DATA], before, after))
+        return binder_use_reference(call, error);
     Operand *output = &call->outputs[0];
     binder_allocate(call->binder, output, order_with_last(&inputs[PAD_DATA], 0).axes);
     Operand source = call->inputs[PAD_DATA], target = *output;
@@ -66,9 +100,10 @@ static Status bind_pad(const BindCall *call, Error *error) {
         target = operand_slice(&target, axis, maximum(before[axis], 0), maximum(kept, 0));
     }
     const Operand *value = &call->inputs[PAD_VALUE];
-    if (target.tensor.count < output->tensor.count)
+    if (is_constant && target.tensor.count < output->tensor.count)
         cpu_bind_fill(call->binder, value->tensor.count ? value : NULL, output);
     cpu_bind_copy(call->binder, &source, &target);
+    if (!is_constant) bind_borders(call, before, &target.tensor);
     return SARD_OK;
 }
 
@@ -104,7 +139,7 @@ static Status bind_constant_of_shape(const BindCall *call, Error *error) {
 
 const CpuOperator cpu_movement[] = {
     {"Concat", cpu_accepts_elements, prepare_concat, {bind_concat}},
-    {"Pad", accepts_pad, NULL, {bind_pad}},
+    {"Pad", cpu_accepts_elements, NULL, {bind_pad}},
     {"Tile", cpu_accepts_elements, NULL, {bind_tile}},
     {"ConstantOfShape", cpu_accepts_elements, NULL, {bind_constant_of_shape}},
     {0},

@@ -1,6 +1,5 @@
 // Element-wise operators, alone or in chains, as one pass over blocks that stay in the first-level
 // cache. Inside, an integer is an int64 and everything else a float, a bool being zero or one.
-#include "base/half.h"
 #include "cpu/backend.h"
 
 enum { BLOCK = 512, MAX_REGISTERS = MAX_POINTWISE_INPUTS + MAX_POINTWISE_INSTRUCTIONS };
@@ -137,6 +136,8 @@ static void load_run(const Chain *chain, ElementType type, const char *source, i
     if (type == SARD_BOOL) convert(chain->kernels->integers->load_flags, source, target, count);
     else if (!is_inner && is_integer(type))
         element_infos[type].widen(source, target, (size_t)count);
+    else if (type_is_half(type))
+        chain->kernels->halves->convert(type, source, SARD_FLOAT32, target, count);
     else if (!is_inner) elements_convert(type, source, SARD_FLOAT32, target, (size_t)count);
 }
 
@@ -199,10 +200,11 @@ static void compute_block(const Chain *chain, const void **registers, Block *blo
             if (last) convert(chain->kernels->integers->store_flags, result, target, count);
         } else if (type_is_half(operation->type)) {
             Block narrow;
-            halves_convert(SARD_FLOAT32, result, operation->type, last ? (void *)target : &narrow,
-                           (size_t)count);
+            chain->kernels->halves->convert(SARD_FLOAT32, result, operation->type,
+                                            last ? (void *)target : &narrow, count);
             if (!last)
-                halves_convert(operation->type, &narrow, SARD_FLOAT32, result, (size_t)count);
+                chain->kernels->halves->convert(operation->type, &narrow, SARD_FLOAT32, result,
+                                                count);
         } else if (!is_inner) { // A narrower integer wraps around after each operation.
             Block narrow;
             info->narrow(result, last ? (void *)target : &narrow, (size_t)count);

@@ -6,7 +6,7 @@
 #include <math.h>
 
 enum {
-    LEAST_CHANNELS = 32, // With fewer, the transforms cost more than they save.
+    LEAST_CHANNELS = 16, // With fewer, the transforms cost more than they save.
     LEAST_FILTERS = 16,
     // Pairs of channels, beyond which an image of unknown size is likely to be small.
     LARGE_WEIGHTS = 65536,

@@ -273,6 +273,22 @@ static Value *movement(Trial *trial) {
     }
 }
 
+static Value *mirrored(Trial *trial) {
+    static const char *const modes[] = {"reflect", "edge", "wrap"};
+    Tensor like = random_dims(trial, 1);
+    int64_t amounts[8];
+    for (int i = 0; i < 2 * like.rank; i++)
+        amounts[i] = trial_integer(trial, 0, minimum(like.dims[i % like.rank] - 1, 3));
+    return emit(&trial->builder,
+                VALUES(input_like(trial, &like),
+                       emit_integers(&trial->builder, amounts, 2 * (size_t)like.rank)),
+                "Pad mode=%s", modes[trial_integer(trial, 0, 2)]);
+}
+
+static void borders_agree_in_every_mode(void **state) {
+    trial_compare(*state, (Comparison){mirrored, 150, "copy", 0, false});
+}
+
 static void copies_agree_for_every_element_size_and_layout(void **state) {
     trial_compare(*state, (Comparison){movement, 400, "copy", 0, false});
 }
@@ -306,6 +322,7 @@ int main(void) {
         TEST(searches_agree_on_ties_and_nan),
         TEST(softmax_agrees_along_any_axis),
         TEST(normalizations_agree),
+        TEST(borders_agree_in_every_mode),
         TEST(reductions_agree_over_any_axes),
         TEST(scatters_of_whole_rows_agree),
         TEST(copies_agree_for_every_element_size_and_layout),

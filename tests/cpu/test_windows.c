@@ -127,7 +127,7 @@ static void groups_of_a_few_channels_agree(void **state) {
 }
 
 static Value *three_by_three(Trial *trial) {
-    int64_t channels = trial_integer(trial, 32, 70), filters = trial_integer(trial, 16, 90);
+    int64_t channels = trial_integer(trial, 16, 70), filters = trial_integer(trial, 16, 90);
     int64_t images = trial_integer(trial, 1, 2), height = trial_integer(trial, 6, 22);
     Value *input = trial_input(trial, SARD_FLOAT32,
                                DIMS(images, channels, height, trial_integer(trial, 6, 22)));

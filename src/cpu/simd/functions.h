@@ -135,6 +135,13 @@ INLINE Vector vector_gelu_tanh_slope(Vector x) {
     return vector_gated_slope(linear + cubic, linear + 3 * cubic);
 }
 
+// max(x, 0) + log(1 + e), with e = exp(-|x|). The logarithm is 2 atanh(e / (e + 2)).
+INLINE Vector vector_softplus(Vector x) {
+    Vector e = vector_exp_bounded(-vector_abs(x)), share = 2 / (e + 2), s = 0.5f * e * share;
+    Vector series = POLYNOMIAL(s * s, 1.f / 13, 1.f / 11, 1.f / 9, 1.f / 7, 1.f / 5, 1.f / 3, 1);
+    return vector_max(vector_zero(), x) + e * (share * series);
+}
+
 // tanh(log(1 + e)) is n / (n + 2), with n = e * (e + 2).
 INLINE Vector vector_mish(Vector x) {
     Vector e = vector_exp_bounded(vector_min(vector_broadcast(20), x)), n = e * (e + 2);

@@ -1,4 +1,5 @@
 // Panels of 16-bit weights: see kernels.h.
+#include "base/half.h"
 #include "cpu/simd/integers.h"
 #include "cpu/simd/table.h"
 
@@ -7,6 +8,7 @@
 // ---- Converting ----
 
 #ifndef HAS_FLOAT16
+#define HAS_FLOAT16 false
 INLINE Vector vector_from_float16(LaneHalves halves) {
     Words bits = __builtin_convertvector(halves, Words), magnitude = (bits & 0x7FFF) << 13;
     Words beyond = (Words)((Mask)magnitude >= 0x7C00 << 13) & 0x7F800000; // Infinity and NaN.
@@ -93,12 +95,30 @@ static bool all_fit(ElementType type, const void *floats, int64_t count) {
     return !mask_any(differs);
 }
 
-static void round_row(const float *floats, int64_t count, uint16_t *halves) {
-    FOR_EACH_VECTOR(count, {
-        LaneHalves rounded = __builtin_convertvector(
-            round_to_bfloat16(load_lanes(floats + i, lanes)) >> 16, LaneHalves);
-        memcpy(halves + i, &rounded, (size_t)lanes * sizeof *halves);
-    });
+INLINE void convert_vector(ElementType from, const char *source, ElementType to, char *target) {
+    LaneHalves halves;
+    if (to == SARD_FLOAT32) {
+        memcpy(&halves, source, sizeof halves);
+        vector_store(target, from == SARD_FLOAT16
+                                 ? vector_from_float16(halves)
+                                 : (Vector)(__builtin_convertvector(halves, Words) << 16));
+        return;
+    }
+    Vector x = vector_load(source);
+    halves = to == SARD_FLOAT16 ? vector_to_float16(x)
+                                : __builtin_convertvector(round_to_bfloat16(x) >> 16, LaneHalves);
+    memcpy(target, &halves, sizeof halves);
+}
+
+static void convert(ElementType from, const void *source, ElementType to, void *target,
+                    int64_t count) {
+    const char *next = source;
+    char *result = target;
+    const int from_size = from == SARD_FLOAT32 ? 4 : 2, to_size = 6 - from_size;
+    for (; (HAS_FLOAT16 || to != SARD_FLOAT16) && count >= LANES;
+         count -= LANES, next += LANES * from_size, result += LANES * to_size)
+        convert_vector(from, next, to, result);
+    halves_convert(from, next, to, result, (size_t)count);
 }
 
 // ---- One row by some panels ----
@@ -139,4 +159,4 @@ static void multiply_row(ElementType type, const GemmBlock *block) {
     else multiply_as(SARD_FLOAT16, block);
 }
 
-const HalfKernels FOR_THIS_SET(halves) = {narrow, widen, all_fit, round_row, multiply_row};
+const HalfKernels FOR_THIS_SET(halves) = {narrow, widen, all_fit, convert, multiply_row};

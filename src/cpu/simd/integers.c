@@ -44,11 +44,20 @@ INLINE int64_t choose(float condition, int64_t yes, int64_t no) {
 
 EACH_FUNCTION(DEFINE_LOOP)
 LOOP(where, float, int64_t, int64_t, choose(xs[i], ys[i], zs[i]))
-LOOP(to_float, int64_t, int64_t, float, xs[i])
+LOOP(large_to_float, int64_t, int64_t, float, xs[i])
+LOOP(small_to_float, int64_t, int64_t, float, (int32_t)xs[i])
 LOOP(to_truth, int64_t, int64_t, float, xs[i] != 0)
 LOOP(from_float, float, float, int64_t, truncate(xs[i]))
 LOOP(load_flags, uint8_t, uint8_t, float, xs[i] != 0)
 LOOP(store_flags, float, float, uint8_t, xs[i] != 0)
+
+// Few processors convert 64-bit integers in vectors, and few integers need them.
+static void to_float(const void *const *operands, void *output, int64_t count) {
+    const uint64_t *xs = operands[0];
+    uint64_t bits = 0;
+    for (int64_t i = 0; i < count; i++) bits |= xs[i] + (1u << 31);
+    (bits >> 32 ? large_to_float : small_to_float)(operands, output, count);
+}
 
 const IntegerKernels FOR_THIS_SET(integers) = {{EACH_FUNCTION(LIST_LOOP)[FUNCTION_WHERE] = where},
                                                to_float,

@@ -76,6 +76,7 @@ INLINE Vector vector_expm1(Vector x) {
     X(LEAKY_RELU, negative_part(x, alpha * x))                                                     \
     X(ELU, negative_part(x, alpha * vector_expm1(x)))                                              \
     X(SELU, beta * negative_part(x, alpha * vector_expm1(x)))                                      \
+    X(SOFTPLUS, vector_softplus(x))                                                                \
     X(SOFTSIGN, x / (1 + vector_abs(x)))                                                           \
     X(HARD_SIGMOID, vector_clamp(alpha * x + beta, 0, 1))                                          \
     X(HARD_SWISH, x * vector_clamp(x * (1.f / 6) + 0.5f, 0, 1))                                    \

@@ -75,7 +75,7 @@ INLINE Vector vector_spread(Vector a, Mask lanes) {
     return _mm256_permutevar_ps(a, (__m256i)lanes);
 }
 
-#define HAS_FLOAT16
+#define HAS_FLOAT16 true
 INLINE Vector vector_from_float16(LaneHalves halves) { return _mm256_cvtph_ps((__m128i)halves); }
 INLINE LaneHalves vector_to_float16(Vector x) { return (LaneHalves)_mm256_cvtps_ph(x, 0); }
 

@@ -44,7 +44,7 @@ INLINE Vector vector_spread(Vector a, Mask lanes) {
     return _mm512_permutexvar_ps((__m512i)lanes, a);
 }
 
-#define HAS_FLOAT16
+#define HAS_FLOAT16 true
 INLINE Vector vector_from_float16(LaneHalves halves) { return _mm512_cvtph_ps((__m256i)halves); }
 INLINE LaneHalves vector_to_float16(Vector x) { return (LaneHalves)_mm512_cvtps_ph(x, 0); }
 
