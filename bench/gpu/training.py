@@ -21,9 +21,6 @@ import sard.torch
 WARM_UPS, ROUNDS, STEPS_PER_ROUND = 8, 5, 10
 LEAST_COSINE, LOSS_TOLERANCE = 0.999, 0.02
 
-# Otherwise a model sets this in its first step, and the second is compiled again.
-CLASSIFIER = {"problem_type": "single_label_classification"}
-
 Batch = dict[str, torch.Tensor]
 
 
@@ -39,9 +36,10 @@ def gpt2() -> tuple[Any, Batch]:
 
 def bert() -> tuple[Any, Batch]:
     lengths = torch.randint(64, 129, (32, 1))
-    batch = text(32, 128, 30522) | {"labels": torch.randint(2, (32,))}
+    config = transformers.BertConfig()
+    batch = text(32, 128, config.vocab_size)
     batch["attention_mask"] = (torch.arange(128) < lengths).long()
-    return transformers.BertForSequenceClassification(transformers.BertConfig(**CLASSIFIER)), batch
+    return transformers.BertForMaskedLM(config), batch
 
 
 def llama() -> tuple[Any, Batch]:
@@ -58,7 +56,8 @@ def llama() -> tuple[Any, Batch]:
 
 def vit() -> tuple[Any, Batch]:
     batch = {"pixel_values": torch.randn(32, 3, 224, 224), "labels": torch.randint(1000, (32,))}
-    config = transformers.ViTConfig(num_labels=1000, **CLASSIFIER)
+    # Otherwise the model sets its problem type in the first step, and the second compiles again.
+    config = transformers.ViTConfig(num_labels=1000, problem_type="single_label_classification")
     return transformers.ViTForImageClassification(config), batch
 
 

@@ -73,3 +73,14 @@ def test_under_autocast_gradients_are_as_near_the_truth_as_eagers(device):
     assert_close(actual.loss, expected.loss, 0.002)
     assert (ours - truth).norm() < 1.5 * (theirs - truth).norm()
     assert_heavy_work_in_sard(fast)
+
+
+def test_a_backward_pass_with_large_gradients_is_cut(device, monkeypatch):
+    monkeypatch.setattr("sard.torch._placement._MOST_GRADIENT_BYTES", 20_000)
+    eager, fast = twins(transformer("llama").to(device))
+    for model in (eager, fast):
+        differentiate(model, batch_for("llama", device=device))
+    assert_same_gradients(fast, eager)
+    assert_heavy_work_in_sard(fast)
+    forward, backward = sard.torch.explain(fast).graphs
+    assert len(forward.models) == 1 < len(backward.models)

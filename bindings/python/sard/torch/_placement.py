@@ -3,6 +3,7 @@
 Views and sizes have no place of their own. They cost nothing, so each user has them made again.
 """
 
+import math
 import operator
 from collections.abc import Collection
 from typing import TypeAlias
@@ -13,13 +14,16 @@ from torch.fx import Graph, Node
 
 from ._builder import Builder, Unsupported, Value, require
 from ._lowering import Role, lower, role_of, tensors_of
-from ._sizes import size_of, sizes_of, symbols_in
+from ._sizes import size_of, sizes_of, symbols_in, typical_shape
 
 # A node for PyTorch, or the nodes of a segment.
 Step: TypeAlias = Node | list[Node]
 
 NOT_WORTHWHILE = "too little to fuse it with"
 _LEAST_LIGHT_NODES = 4
+# A segment holds all its inputs until it ends. So a long backward pass is cut, which frees the
+# saved activations while the gradients grow.
+_MOST_GRADIENT_BYTES = 1 << 30
 
 
 class Placement:
@@ -34,6 +38,8 @@ class Placement:
             if node.op not in ("placeholder", "get_attr", "output"):
                 self._classify(node)
         self._keep_prelude_in_pytorch()
+        is_backward = any(x.name.startswith("tangents") for x in graph.find_nodes(op="placeholder"))
+        self._gradients = set(self.sources(graph.output_node()) if is_backward else ())
 
     def _classify(self, node: Node) -> None:
         traced = node.meta.get("val")
@@ -94,8 +100,11 @@ class Placement:
         """The work in order. PyTorch's nodes keep theirs, so random numbers come as they would."""
         steps: list[Step] = []
         segment: dict[Node, None] = {}
+        gradient_bytes = 0
 
         def close() -> None:
+            nonlocal gradient_bytes
+            gradient_bytes = 0
             if len(segment) >= _LEAST_LIGHT_NODES or Role.HEAVY in map(role_of, segment):
                 steps.append(list(segment))
             else:
@@ -114,6 +123,12 @@ class Placement:
                 segment[node] = None
                 if not isinstance(node.meta["val"], torch.Tensor):
                     segment.update(dict.fromkeys(node.users))
+                elif node in self._gradients:
+                    gradient_bytes += (
+                        math.prod(typical_shape(node.meta["val"])) * node.meta["val"].itemsize
+                    )
+                    if gradient_bytes >= _MOST_GRADIENT_BYTES:
+                        close()
         close()
         return steps
 
