@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from answers import NAMES, answer, assert_agrees, prepare
 from emulators import ARM, MACHINES, WINDOWS
+from support.front import DIGITS, command
 
 on_each_machine = pytest.mark.parametrize("machine", MACHINES.values(), ids=MACHINES)
 
@@ -62,3 +63,13 @@ def test_the_command_on_windows_takes_paths_in_any_letters(tmp_path):
     assert_agrees(sample, run(WINDOWS, engine, sample, folder / "出力" / "λ"))
     failure = WINDOWS.command("info", f"{windows_folder}\\нет.onnx", status=1)
     assert f"'{windows_folder}\\нет.onnx' does not exist" in failure.stderr
+
+
+@on_each_machine
+def test_the_other_commands_work(machine):
+    for words in (["info", DIGITS], ["info", DIGITS, "--json"]):
+        assert machine.command(*words).stdout == command(*words).stdout
+    assert "Conv" in machine.command("explain", DIGITS).stdout
+    machine.command("check", DIGITS)
+    figures = json.loads(machine.command("bench", DIGITS, "--runs", 3, "--json").stdout)
+    assert figures["peak_memory_bytes"] > 0
