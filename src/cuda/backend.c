@@ -46,7 +46,8 @@ static void fold_weights(Graph *graph) {
         for (size_t i = 0; i < COUNT_OF(names); i++) wanted |= node_is(node, names[i]);
         for (int i = 0; i < node->input_count; i++)
             wanted &= !node->inputs[i] || node->inputs[i]->constant;
-        if (wanted) node_fold(graph, node);
+        if (wanted && !(node->outputs[0] && weights_are_joined(node->outputs[0])))
+            node_fold(graph, node);
     }
 }
 
@@ -75,8 +76,13 @@ static Status compile_graph(CudaBackend *backend, Graph *graph, Error *error) {
 }
 
 // Subgraphs are compiled with their node, since what becomes of them decides where that runs.
-static Status compile(Backend *backend, Graph *graph, Error *error) {
-    return graph->is_subgraph ? SARD_OK : compile_graph((CudaBackend *)backend, graph, error);
+static Status compile(Backend *base, Graph *graph, Error *error) {
+    CudaBackend *backend = (CudaBackend *)base;
+    if (graph->is_subgraph) return SARD_OK;
+    backend->room_arena = arena_child(graph->arena);
+    Status status = compile_graph(backend, graph, error);
+    arena_free(backend->room_arena);
+    return status;
 }
 
 static void free_tuning(void *tuning) { arena_free(&((Tuning *)tuning)->arena); }

@@ -32,7 +32,10 @@ typedef struct {
     Map saved_entries;      // The engine's own cache: each CacheEntry by its key.
     Collection *collection; // Set while entries are gathered for saving an engine.
     size_t weight_bytes;
-    Map *uploaded; // The weights by their contents, if subgraphs may have the same ones.
+    Map *uploaded;     // The weights by their contents, if subgraphs may have the same ones.
+    Arena *room_arena; // For packing weights, while compiling.
+    void *room;
+    size_t room_size;
     Tuning *tuning;
     _Atomic uint64_t *counters;
 } CudaBackend;

@@ -71,8 +71,12 @@ typedef struct {
     int64_t pitch; // Zero for none.
 } WeightForm;
 
-// Replaces a node's input, if it is a constant, by a value in that form. It keeps its own type if a
-// number is beyond the form's range.
+// Whether they are the constant columns of sibling products, side by side for the one MatMul that
+// has replaced those. Then they are joined while they are packed.
+bool weights_are_joined(const Value *weights);
+
+// Replaces a node's input, if it is a constant or so joined, by a value in that form. It keeps its
+// own type if a number is beyond the form's range.
 Status weights_pack(CudaBackend *backend, Graph *graph, Node *node, int index, WeightForm form,
                     Error *error);
 

@@ -2,6 +2,8 @@
 #include "base/checksum.h"
 #include "base/pool.h"
 #include "cuda/operators.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -72,28 +74,68 @@ static void pack_rows(const void *argument, int64_t index, int thread) {
         }
 }
 
-// Returns the constant in that form, with its elements on the host.
-static Tensor rearrange(const Tensor *constant, WeightForm form, int threads, Arena *scratch) {
-    Tensor packed = *constant;
-    int last = packed.rank - 1;
-    if (form.pitch) packed.dims[form.order[last]] = form.pitch;
-    packed = tensor_dense(form.type, packed.rank, packed.dims, constant->data);
+// One buffer serves all weights in turn, since fresh pages take longer to get than to fill.
+static void *packing_room(CudaBackend *backend, size_t size) {
+    if (size > backend->room_size) {
+        arena_free(backend->room_arena);
+        backend->room = arena_reserve(backend->room_arena, size, 1);
+        backend->room_size = size;
+    }
+    return backend->room;
+}
+
+// Packs a constant to where the target's data points. Returns whether a finite number overflowed.
+static bool pack_part(const CudaBackend *backend, const Tensor *part, const Tensor *target,
+                      const int *order) {
+    _Atomic bool overflows = false;
+    Packing packing = {*part, *target, &overflows};
+    if (order) tensor_permute(&packing.source, order);
+    if (order) tensor_permute(&packing.target, order);
+    int64_t tasks = divide_up(part->count / packing.source.dims[part->rank - 1], TILE);
+    pool_run(backend->gpu->host_cores, tasks, pack_rows, &packing);
+    return overflows;
+}
+
+// Returns the weights in that form, with their elements on the host.
+static Tensor rearrange(CudaBackend *backend, Value *weights, WeightForm form) {
+    const Node *join = weights->producer;
+    Tensor plain, packed;
+    shape_to_tensor(&weights->shape, &plain);
+    packed = plain;
+    if (form.pitch) packed.dims[form.order[packed.rank - 1]] = form.pitch;
+    packed = tensor_dense(form.type, packed.rank, packed.dims,
+                          join ? NULL : weights->constant->tensor.data);
     tensor_set_order(&packed, form.order);
-    if (packed.type == constant->type && packed.count == constant->count &&
+    if (!join && packed.type == plain.type && packed.count == plain.count &&
         tensor_is_dense(&packed))
         return packed;
 
-    packed.data = arena_reserve(scratch, (size_t)packed.count, element_size(packed.type));
-    if (packed.count > constant->count) memset(packed.data, 0, tensor_bytes(&packed));
-    _Atomic bool overflows = false;
-    Packing packing = {*constant, packed, &overflows};
-    if (form.order) tensor_permute(&packing.source, form.order);
-    if (form.order) tensor_permute(&packing.target, form.order);
-    int64_t tasks = divide_up(constant->count / packing.source.dims[last], TILE);
-    pool_run(threads, tasks, pack_rows, &packing);
+    packed.data = packing_room(backend, tensor_bytes(&packed));
+    if (packed.count > plain.count) memset(packed.data, 0, tensor_bytes(&packed));
+    Tensor target = packed;
+    bool overflows = false;
+    for (int i = 0; i < (join ? join->input_count : 1); i++) {
+        const Tensor *part = &(join ? join->inputs[i] : weights)->constant->tensor;
+        overflows |= pack_part(backend, part, &target, form.order);
+        target.data = (char *)target.data + (size_t)part->count * element_size(target.type);
+    }
     if (!overflows) return packed;
-    form.type = constant->type;
-    return rearrange(constant, form, threads, scratch);
+    form.type = plain.type;
+    return rearrange(backend, weights, form);
+}
+
+bool weights_are_joined(const Value *weights) {
+    const Node *join = weights->producer,
+               *user = weights->use_count == 1 ? weights->uses->node : NULL;
+    if (!node_is(join, "Concat") || !user || !user->entry || !node_is(user, "MatMul") ||
+        weights->uses->index != MATMUL_B || weights->shape.rank != 2 ||
+        !type_in(weights->shape.type, TYPES_FLOAT))
+        return false;
+    for (int i = 0; i < join->input_count; i++)
+        if (!join->inputs[i]->constant || join->inputs[i]->constant->tensor.count == 0)
+            return false;
+    return axis_wrap(((const Concat *)join->attributes)->axis, 2) ==
+           !((const MatMul *)user->attributes)->transpose_b;
 }
 
 static Status upload_anew(CudaBackend *backend, Value *value, const Tensor *tensor, Error *error) {
@@ -128,21 +170,29 @@ static Status upload(CudaBackend *backend, Graph *graph, Value *value, const Ten
     return SARD_OK;
 }
 
+static void drop_join(Graph *graph, Node *join) {
+    for (int i = 0; i < join->input_count; i++) {
+        Value *part = join->inputs[i];
+        node_set_input(join, i, NULL);
+        value_drop_if_unused(part);
+    }
+    graph_remove_node(graph, join);
+}
+
 Status weights_pack(CudaBackend *backend, Graph *graph, Node *node, int index, WeightForm form,
                     Error *error) {
     Value *constant = node->inputs[index];
-    if (!constant || !constant->constant || constant->shape.rank == 0 ||
-        constant->constant->tensor.count == 0)
+    if (!constant ||
+        !(weights_are_joined(constant) ||
+          (constant->constant && constant->shape.rank > 0 && constant->constant->tensor.count > 0)))
         return SARD_OK;
     if (constant->shape.type != SARD_FLOAT32) form.type = constant->shape.type;
-    Arena *scratch = arena_child(graph->arena);
-    Tensor tensor = rearrange(&constant->constant->tensor, form, backend->gpu->host_cores, scratch);
+    Tensor tensor = rearrange(backend, constant, form);
     Value *packed = graph_add_value(graph, constant->name);
     packed->shape = constant->shape;
     packed->shape.type = tensor.type;
     packed->shape.data = NULL;
     Status status = upload(backend, graph, packed, &tensor, error);
-    arena_free(scratch);
     // Nodes that use the weights in the same way, as the steps of an unrolled loop do, share them.
     for (Use *use = constant->uses, *next; use; use = next) {
         next = use->next;
@@ -153,7 +203,8 @@ Status weights_pack(CudaBackend *backend, Graph *graph, Node *node, int index, W
                                attributes_equal(node->entry, user->attributes, node->attributes))
             node_set_input(use->node, index, packed);
     }
-    value_drop_if_unused(constant);
+    if (constant->producer) drop_join(graph, constant->producer);
+    else value_drop_if_unused(constant);
     return status;
 }
 

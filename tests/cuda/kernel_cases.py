@@ -185,6 +185,22 @@ add(
     "depthwise",
     residual_block((2, 16, 50), 16, group=16, kernel=(7,), dilations=[2]),
 )
+for stride, size, options in [(1, 3, HALF), (2, 5, HALF), (1, 7, {})]:
+    window = {"kernel": (3, size), "strides": [1, stride], "pads": [1, 2, 1, 1]}
+    made = residual_block((3, 40, 70, 71 * stride), 40, group=40, **window)
+    add(f"depthwise strips of {size}", "depthwise", made, options)
+add(
+    "shallow product",
+    "shallow_convolution",
+    dense_layers((3000,), 24, 144, "Relu"),
+    HALF | {"gpu_products": "direct"},
+)
+for label, scale in {"fp16": 1, "beyond fp16": 1e6}.items():
+    nodes = [op("Concat", "q k v", "w", axis=1), op("MatMul", "x w", "y")]
+    feeds = {"x": noise(20, 72)}
+    constants = {name: scale * noise(72, 4000 + 8 * i) for i, name in enumerate("qkv")}
+    made = build(nodes, feeds, ["y"], constants), feeds
+    add(f"joined weights {label}", "tiled_product" if scale == 1 else "cuBLASLt", made, HALF)
 LARGE_BLOCKS = {
     "square": residual_block((9, 64, 29, 31), 72, kernel=(3, 3), pads=[1] * 4),
     "skipping": residual_block((5, 136, 27, 28), 128, kernel=(1, 1), strides=[2, 2]),

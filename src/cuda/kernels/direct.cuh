@@ -2,7 +2,6 @@
 #pragma once
 
 #include "patches.cuh"
-#include "window.cuh"
 
 // Finishes LANES neighbouring columns of one row. All rows are aligned.
 template <class F>
@@ -20,27 +19,46 @@ DEVICE void finish_lanes(const Epilogue &e, int64_t row, int column, Lanes<float
                       LANES, sums);
 }
 
-// A thread takes LANES channels of a pixel. They are dense in all operands, the weights too.
-template <class Input, class Weight, class F>
+// A thread takes LANES channels of STRIP neighbouring pixels, whose windows are WIDTH wide. With
+// more than one, those are not dilated and are STRIDE apart. The channels are dense in all
+// operands.
+template <class Input, class Weight, class F, int WIDTH, int STRIP, int STRIDE>
 DEVICE void depthwise(const DepthwiseArguments &arguments) {
+    const int SPAN = (STRIP - 1) * STRIDE + WIDTH;
     const WindowArguments &a = arguments.window;
-    int64_t sets = a.channels / LANES;
+    const Slide down = a.axes[0], along = a.axes[1];
+    const int sets = a.channels / LANES, strips = (along.output + STRIP - 1) / STRIP;
     await_inputs();
-    FOR_EACH(task, a.images * a.pixels * sets) {
-        int64_t position = task, channel = peel(position, sets) * LANES;
-        Pixel<2> pixel(a, position);
-        const Input *input =
-            global<Input>(a.input.data) + pixel.image * a.input.strides[0] + channel;
+    FOR_EACH(task, a.images * down.output * strips * sets) {
+        int64_t line = task;
+        int channel = peel(line, sets) * LANES, x = peel(line, strips) * STRIP;
+        int64_t image = line;
+        int top = peel(image, down.output) * down.stride - down.pad_before,
+            left = x * along.stride - along.pad_before;
+        const Input *input = global<Input>(a.input.data) + image * a.input.strides[0] + channel;
         const Weight *weights = global<Weight>(a.weights.data) + channel;
-        Lanes<float> sums = {};
-        pixel.template slide<false, false>(
-            a, a.weights.strides, [&](int64_t from, int64_t place, bool inside) {
-                Lanes<Input> x = load_aligned(input + from, inside);
-                Lanes<Weight> factors = load_aligned(weights + place, true);
-                UNROLL for (int i = 0; i < LANES; i++) sums.at[i] +=
-                    widen(x.at[i]) * widen(factors.at[i]);
-            });
-        finish_lanes<F>(arguments.epilogue, position, channel, sums);
+        Lanes<float> sums[STRIP] = {};
+#pragma unroll(STRIP == 1 && WIDTH <= 3 ? 3 : 1)
+        for (int i = 0; i < down.kernel; i++) {
+            int y = top + i * down.dilation;
+            const Input *row = input + y * a.input.strides[2];
+            Lanes<Input> pixels[SPAN];
+            UNROLL for (int j = 0; j < SPAN; j++) {
+                int column = left + j * (STRIP > 1 ? 1 : along.dilation);
+                pixels[j] =
+                    load_aligned(row + column * int64_t(sets * LANES),
+                                 unsigned(y) < down.input && unsigned(column) < along.input);
+            }
+            UNROLL for (int j = 0; j < WIDTH; j++) {
+                Lanes<Weight> factors =
+                    load_aligned(weights + (i * WIDTH + j) * int64_t(sets * LANES), true);
+                UNROLL for (int k = 0; k < STRIP * LANES; k++) sums[k / LANES].at[k % LANES] +=
+                    widen(pixels[k / LANES * STRIDE + j].at[k % LANES]) *
+                    widen(factors.at[k % LANES]);
+            }
+        }
+        UNROLL for (int k = 0; k < STRIP; k++) if (x + k < along.output)
+            finish_lanes<F>(arguments.epilogue, line * along.output + x + k, channel, sums[k]);
     }
 }
 

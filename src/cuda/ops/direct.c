@@ -14,9 +14,14 @@ bool cuda_bind_shallow(Binder *binder, const Product *product, const Patches *pa
     enum { STEP = 32, MOST_STEPS = 13, TILE_COLUMNS = 64, THREADS = 128, RESIDENT = 3 };
     const Tensor *weights = &product->weights.tensor;
     int steps = (int)divide_up(weights->dims[0], STEP);
-    if (!patches || steps > MOST_STEPS || weights->dims[1] > 2 * TILE_COLUMNS ||
-        !has_aligned_ending(product))
-        return false;
+    int rows = (int)product->output.tensor.dims[0];
+    // A matrix is an image of one column. With a whole slice of depth it has better ways.
+    Patches column = {{rows, 1}, {rows, 1}, {1, 1},
+                      {1, 1},    {1, 1},    .channels = (int)weights->dims[0]};
+    bool suits = patches ? steps <= MOST_STEPS && weights->dims[1] <= 2 * TILE_COLUMNS
+                         : weights->dims[0] < 2 * STEP && tensor_is_dense(&product->input.tensor) &&
+                               product->input.tensor.count <= 1 << 30;
+    if (!suits || !has_aligned_ending(product)) return false;
     Geometry geometry = {
         .blocks = {(unsigned)(RESIDENT * binder_cuda(binder)->gpu->multiprocessors),
                    (unsigned)divide_up(weights->dims[1], TILE_COLUMNS)},
@@ -27,18 +32,27 @@ bool cuda_bind_shallow(Binder *binder, const Product *product, const Patches *pa
                       CUDA_LAUNCH(binder, &code, geometry, ProductArguments, "%s, %s, %d",
                                   type_of(&product->weights), cuda_finish_type(product).text,
                                   steps),
-                      product, patches);
+                      product, patches ? patches : &column);
     return true;
 }
 
 bool cuda_bind_depthwise(Binder *binder, const Product *product, const WindowArguments *window) {
     static const DeviceCode code = {"direct.cuh", "depthwise", .checks = false};
-    if (!has_aligned_ending(product)) return false;
-    Geometry geometry = cuda_each(binder, product->output.tensor.count / LANES);
-    geometry.resident = 3;
+    enum { WIDEST = 15, WIDEST_IN_STRIPS = 7, STRIP = 4, ENOUGH_FOR_STRIPS = 1 << 19 };
+    const Slide *along = &window->axes[1];
+    int64_t count = product->output.tensor.count;
+    if (!has_aligned_ending(product) || along->kernel > WIDEST || window->channels > INT32_MAX)
+        return false;
+    bool has_strips = count >= ENOUGH_FOR_STRIPS && along->dilation == 1 && along->stride <= 2 &&
+                      along->kernel <= WIDEST_IN_STRIPS;
+    int strip = has_strips ? STRIP / along->stride : 1;
+    Geometry geometry =
+        cuda_spread(binder, count / LANES / strip, BLOCK_THREADS / 2, BLOCK_THREADS / 2);
+    geometry.resident = along->kernel > 3 ? 3 : 4;
     DepthwiseArguments *arguments = CUDA_LAUNCH(
-        binder, &code, geometry, DepthwiseArguments, "%s, %s, %s", type_of(&product->input),
-        type_of(&product->weights), cuda_finish_type(product).text);
+        binder, &code, geometry, DepthwiseArguments, "%s, %s, %s, %d, %d, %d",
+        type_of(&product->input), type_of(&product->weights), cuda_finish_type(product).text,
+        along->kernel, strip, has_strips ? along->stride : 1);
     arguments->window = *window;
     cuda_link_strided(binder, &arguments->window.input, &product->input);
     cuda_link_strided(binder, &arguments->window.weights, &product->weights);
