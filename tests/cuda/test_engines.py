@@ -87,6 +87,14 @@ def test_an_engine_for_another_gpu_is_rebuilt_with_a_warning_or_refused(tmp_path
         sard.InferenceSession(tmp_path / "engine.sard", providers=strict)
 
 
+def test_an_engine_for_the_cpu_runs_on_the_gpu_with_a_warning(tmp_path):
+    onnx.save(MODEL, tmp_path / "model.onnx")
+    report("compile", tmp_path / "model.onnx", "-o", tmp_path / "engine.sard")
+    answer, _, log = load(tmp_path)
+    assert_near([answer], run(MODEL, FEEDS), 4e-3)
+    assert "saved for the device cpu, and this is cuda" in log
+
+
 def test_an_engine_records_the_libraries_that_it_relies_on(tmp_path):
     save(tmp_path)
     described = json.dumps(report("info", tmp_path / "engine.sard"))

@@ -1,5 +1,7 @@
 """Networks as exporters and quantisers write them."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from kernel_cases import dense_layers, residual_block
@@ -7,6 +9,8 @@ from support.gpu import assert_near, cosine, host_steps, needs_gpu, steps_of, tr
 from support.graphs import build, noise, op, run
 
 import sard
+from zoo.agreement import check_outputs
+from zoo.cache import StoredModel, cache_folder
 
 pytestmark = needs_gpu
 
@@ -24,6 +28,25 @@ def test_whispers_encoder_runs_wholly_on_the_gpu(tmp_path):
     assert_near(exact.run(None, feeds), expected, 1e-4)
     assert cosine(quick.run(None, feeds)[0], expected[0]) >= 0.999
     assert host_steps(steps_of(exact) + steps_of(quick)) == []
+
+
+@pytest.mark.parametrize("name", ["faster-rcnn", "lstm", "silero-vad", "shufflenet-v2-x0-5"])
+def test_eight_threads_with_changing_shapes_get_the_cpus_answers(name):
+    stored = StoredModel(cache_folder() / name)
+    if not stored.path.exists():
+        pytest.skip(f"needs the model that `python -m zoo {name}` makes")
+    gpu = sard.InferenceSession(stored.path, providers=[("CUDAExecutionProvider", {"use_tf32": 0})])
+    cpu = sard.InferenceSession(stored.path, providers=["CPUExecutionProvider"])
+    cases = [(case, feeds, cpu.run(None, feeds)) for case, feeds in stored.cases().items()]
+
+    def work(first):
+        for turn in range(first, first + 4 * len(cases)):
+            case, feeds, expected = cases[turn % len(cases)]
+            check_outputs(gpu.run(None, feeds), expected, case, 1e-4)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+    assert gpu.get_counters()["graph_replays"] > 0
 
 
 def quantized(made, folder, is_static):
