@@ -58,10 +58,7 @@ def pytorch_peers(subject: Subject, inputs: list[Any], expected: list[Any]) -> d
 
         return run
 
-    # Left to itself it turns every convolution channels-last, which halves the speed of a ViT.
-    settings = torch._inductor.list_mode_options("reduce-overhead")
-    settings["layout_optimization"] = subject.memory_format == torch.channels_last
-    compiled = torch.compile(subject.call, options=settings)
+    compiled = torch.compile(subject.call, mode="reduce-overhead")
     peers = {"eager": finished(subject.call), "compiled": finished(compiled)}
     for name, run in peers.items():
         check(name, run(), expected)
@@ -125,8 +122,8 @@ def measure(name: str, batch: int, folder: Path, all_ready: Any, turn: Any) -> R
     try:
         torch.manual_seed(0)
         torch.set_num_threads(2)
+        torch.backends.cudnn.benchmark = True
         subject = SUBJECTS[name]()
-        torch.backends.cudnn.benchmark = subject.memory_format == torch.channels_last
         path = folder / f"{name}-{batch}" / "model.onnx"
         path.parent.mkdir()
         subject.export(path)
