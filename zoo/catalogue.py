@@ -56,7 +56,7 @@ UNTUNED: dict[str, Model] = {
     "ssdlite": Model("vision.ssdlite", ("torchscript",)),
     "yolos-dynamo": Model("untrained.vision", ("dynamo", "ObjectDetection", "yolos")),
     "albert": Model("untrained.text", ("torchscript", "albert")),
-    "deberta": Model("untrained.text", ("torchscript", "deberta-v2")),
+    "electra": Model("untrained.text", ("torchscript", "electra")),
     "distilbert-dynamo": Model("untrained.text", ("dynamo", "distilbert")),
     "modernbert": Model("untrained.text", ("torchscript", "modernbert")),
     "mpnet": Model("untrained.text", ("torchscript", "mpnet")),

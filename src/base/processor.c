@@ -12,7 +12,9 @@ static void detect(Features *features) {
                        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                        __builtin_cpu_supports("avx512vl");
     features->avx512_vnni = features->avx512 && __builtin_cpu_supports("avx512vnni");
-    features->avx512_bf16 = features->avx512 && __builtin_cpu_supports("avx512bf16");
+    // Intel's have it too, but multiply floats faster.
+    features->avx512_bf16 =
+        features->avx512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
     unsigned a, b, c, d;
     if (__get_cpuid(0x80000006, &a, &b, &c, &d) && c >> 16)
         features->level2_cache = (size_t)(c >> 16) << 10;

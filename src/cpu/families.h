@@ -3,6 +3,7 @@
 
 // Classical and quantised models.
 FAMILY(trees)
+FAMILY(double_matmul)
 FAMILY(quantized_blocks)
 FAMILY(quantized_products)
 FAMILY(quantized_elements)

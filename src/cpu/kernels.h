@@ -100,13 +100,29 @@ static inline void map_pair(const MapKernels *map, Function function, const floa
 // ---- Integers (simd/integers.c) ----
 
 // Takes three operands, whatever it uses of them. An integer is an int64, and a bool a float.
-typedef void (*IntegerKernel)(const void *const *operands, void *output, int64_t count);
+typedef void (*WideKernel)(const void *const *operands, void *output, int64_t count);
 
 typedef struct {
-    IntegerKernel functions[FUNCTION_COUNT]; // NULL where there is none.
-    IntegerKernel to_float, to_truth, from_float;
-    IntegerKernel load_flags, store_flags; // Between a bool's byte and its float.
+    WideKernel functions[FUNCTION_COUNT]; // NULL where there is none.
+    WideKernel to_float, to_truth, from_float;
+    WideKernel load_flags, store_flags; // Between a bool's byte and its float.
 } IntegerKernels;
+
+// ---- Doubles (simd/doubles.c) ----
+
+// alpha * left @ right + bias, where the right-hand matrix and the output are dense.
+typedef struct {
+    const double *left, *right, *bias; // The bias may be NULL.
+    double *output;
+    int64_t depth, columns, left_stride;
+    double alpha;
+} DoubleProduct;
+
+typedef struct {
+    WideKernel functions[FUNCTION_COUNT]; // NULL where there is none.
+    WideKernel to_float, from_float;
+    void (*multiply)(const DoubleProduct *product, int64_t first_row, int64_t end_row);
+} DoubleKernels;
 
 // ---- Along rows (simd/rows.c) ----
 
@@ -256,6 +272,7 @@ typedef struct {
     const HalfKernels *halves;
     const MapKernels *map;
     const IntegerKernels *integers;
+    const DoubleKernels *doubles;
     const RowKernels *rows;
     const SlidingKernels *sliding;
     const WinogradKernels *winograd;

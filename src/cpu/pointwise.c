@@ -1,5 +1,6 @@
 // Element-wise operators, alone or in chains, as one pass over blocks that stay in the first-level
-// cache. Inside, an integer is an int64 and everything else a float, a bool being zero or one.
+// cache. Inside, an integer is an int64, a double stays one, and everything else is a float, a bool
+// being zero or one.
 #include "cpu/backend.h"
 
 enum { BLOCK = 512, MAX_REGISTERS = MAX_POINTWISE_INPUTS + MAX_POINTWISE_INSTRUCTIONS };
@@ -12,7 +13,7 @@ typedef union {
 
 typedef struct {
     MapKernel on_floats; // One of the two is set.
-    IntegerKernel on_integers;
+    WideKernel on_wide;
     Formula formula;
     int operands[3];
     ElementType type; // Of the result.
@@ -36,7 +37,7 @@ static bool is_integer(ElementType type) {
 
 // What a type is held as inside.
 static ElementType inner_type(ElementType type) {
-    return is_integer(type) ? SARD_INT64 : SARD_FLOAT32;
+    return is_integer(type) ? SARD_INT64 : type == SARD_FLOAT64 ? type : SARD_FLOAT32;
 }
 
 // For the functions of one operand that have no vector form.
@@ -51,12 +52,15 @@ static void map_by_reference(const Formula *formula, const float *const *operand
 static void choose_cast(const Kernels *kernels, ElementType from, Operation *operation) {
     ElementType to = operation->type;
     const IntegerKernels *integers = kernels->integers;
-    if (is_integer(from)) {
-        operation->on_integers = is_integer(to)    ? integers->functions[FUNCTION_IDENTITY]
-                                 : to == SARD_BOOL ? integers->to_truth
-                                                   : integers->to_float;
+    if (from == SARD_FLOAT64 || to == SARD_FLOAT64) {
+        if (is_native(from)) operation->on_wide = kernels->doubles->from_float;
+        if (to == SARD_FLOAT32) operation->on_wide = kernels->doubles->to_float;
+    } else if (is_integer(from)) {
+        operation->on_wide = is_integer(to)    ? integers->functions[FUNCTION_IDENTITY]
+                             : to == SARD_BOOL ? integers->to_truth
+                                               : integers->to_float;
     } else if (is_native(from) && is_integer(to)) {
-        operation->on_integers = integers->from_float;
+        operation->on_wide = integers->from_float;
     } else if (is_native(from) || (to == SARD_FLOAT32 && element_infos[from].wide)) {
         // Loading has converted to float. Either of a number and itself is its truth.
         operation->on_floats =
@@ -69,17 +73,21 @@ static Operation operation_of(const Kernels *kernels, const Instruction *instruc
                               const ElementType *types) {
     Operation operation = {.formula = instruction->formula, .type = instruction->type};
     Function function = instruction->formula.function;
-    bool all_native = true, all_integers = true;
+    bool all_native = true, all_integers = true, all_doubles = true;
     for (int i = 0; i < 3; i++) {
         operation.operands[i] = instruction->operands[minimum(i, function_arity(function) - 1)];
         all_native &= is_native(types[operation.operands[i]]);
+        all_doubles &= types[operation.operands[i]] == SARD_FLOAT64;
         all_integers &=
             is_integer(types[operation.operands[i]]) || (function == FUNCTION_WHERE && i == 0);
     }
     bool narrows = function == FUNCTION_CAST && all_native && type_is_half(operation.type);
-    if (!is_native(operation.type) && !is_integer(operation.type) && !narrows) return operation;
+    if (!is_native(operation.type) && !is_integer(operation.type) &&
+        operation.type != SARD_FLOAT64 && !narrows)
+        return operation;
     if (function == FUNCTION_CAST) choose_cast(kernels, types[operation.operands[0]], &operation);
-    else if (all_integers) operation.on_integers = kernels->integers->functions[function];
+    else if (all_doubles) operation.on_wide = kernels->doubles->functions[function];
+    else if (all_integers) operation.on_wide = kernels->integers->functions[function];
     else if (all_native && kernels->map->functions[function])
         operation.on_floats = kernels->map->functions[function];
     else if (all_native && function_arity(function) == 1) operation.on_floats = map_by_reference;
@@ -107,7 +115,7 @@ static bool accepts(const Node *node) {
     }
     for (int i = 0; i < chain.count; i++) {
         Operation operation = operation_of(&kernels_portable, &chain.instructions[i], types);
-        if (!operation.on_floats && !operation.on_integers) return false;
+        if (!operation.on_floats && !operation.on_wide) return false;
         types[node->input_count + i] = operation.type;
     }
     return true;
@@ -115,7 +123,7 @@ static bool accepts(const Node *node) {
 
 // ---- Running ----
 
-static void convert(IntegerKernel kernel, const void *source, void *target, int64_t count) {
+static void convert(WideKernel kernel, const void *source, void *target, int64_t count) {
     kernel((const void *[]){source, source, source}, target, count);
 }
 
@@ -181,7 +189,7 @@ static void apply(const Operation *operation, const void *const *registers, void
                *z = registers[operation->operands[2]];
     if (operation->on_floats)
         operation->on_floats(&operation->formula, (const float *[]){x, y, z}, result, count);
-    else operation->on_integers((const void *[]){x, y, z}, result, count);
+    else operation->on_wide((const void *[]){x, y, z}, result, count);
 }
 
 static void compute_block(const Chain *chain, const void **registers, Block *blocks,

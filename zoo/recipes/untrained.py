@@ -21,7 +21,6 @@ _SIZES = {
 }
 # What some architectures need besides, or call by other names.
 _OTHER_SIZES: dict[str, dict[str, Any]] = {
-    "deberta-v2": {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]},
     "distilbert": {"hidden_dim": 1536},
     "modernbert": {"reference_compile": False},
     "qwen2": {"num_key_value_heads": 2},

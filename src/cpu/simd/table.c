@@ -9,6 +9,7 @@ const Kernels FOR_THIS_VARIANT(kernels) = {
     .halves = &FOR_THIS_SET(halves),
     .map = &FOR_THIS_SET(map),
     .integers = &FOR_THIS_SET(integers),
+    .doubles = &FOR_THIS_SET(doubles),
     .rows = &FOR_THIS_SET(rows),
     .sliding = &FOR_THIS_SET(sliding),
     .blend = &FOR_THIS_SET(blend),
