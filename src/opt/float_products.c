@@ -20,7 +20,8 @@ static bool fuse_byte_rounding(Rewriter *rewriter, Node *dequantizer) {
 }
 
 // The DynamicQuantizeLinear whose three results these are, if its rounding may be skipped.
-static Node *dynamic_quantizer_of(const Rewriter *rewriter, const Value *bytes, const Value *scale, const Value *zero) {
+static Node *dynamic_quantizer_of(const Rewriter *rewriter, const Value *bytes, const Value *scale,
+                                  const Value *zero) {
     Node *node = producer_of(bytes, "DynamicQuantizeLinear");
     return node && rewriter->options->narrow_products && node->outputs[0] == bytes &&
                    node->outputs[1] == scale && zero && node->outputs[2] == zero
@@ -29,7 +30,8 @@ static Node *dynamic_quantizer_of(const Rewriter *rewriter, const Value *bytes, 
 }
 
 static bool skip_dynamic_pair(Rewriter *rewriter, Node *node) {
-    Node *quantizer = dynamic_quantizer_of(rewriter, node->inputs[0], node->inputs[QUANTIZE_SCALE], node->inputs[QUANTIZE_ZERO]);
+    Node *quantizer = dynamic_quantizer_of(rewriter, node->inputs[0], node->inputs[QUANTIZE_SCALE],
+                                           node->inputs[QUANTIZE_ZERO]);
     return quantizer && node->outputs[0]->shape.type == SARD_FLOAT32 &&
            rewrite_replace(rewriter, node->outputs[0], quantizer->inputs[0]);
 }
@@ -44,19 +46,23 @@ static bool suits_weights(const Value *value, const Value *scale, const Node *pr
            (node_is(product, "MatMulInteger") && dim_equal(value->shape.dims[0], weights->dims[1]));
 }
 
-static bool multiply_as_floats(Rewriter *rewriter, Node *mul, Node *product, Value *input_scale, Value *scale) {
+static bool multiply_as_floats(Rewriter *rewriter, Node *mul, Node *product, Value *input_scale,
+                               Value *scale) {
     Value *const *inputs = product->inputs;
     Value *weights = inputs[INTEGER_WEIGHTS], *zero = inputs[INTEGER_WEIGHTS_ZERO];
-    Node *quantizer = dynamic_quantizer_of(rewriter, inputs[INTEGER_INPUT], input_scale, inputs[INTEGER_INPUT_ZERO]);
+    Node *quantizer = dynamic_quantizer_of(rewriter, inputs[INTEGER_INPUT], input_scale,
+                                           inputs[INTEGER_INPUT_ZERO]);
     bool is_conv = node_is(product, "ConvInteger");
     if (!quantizer || !weights->constant || !scale->constant || inputs[INTEGER_SCALE] ||
-        (!is_conv && (weights->shape.rank != 2 || ((const MatMul *)product->attributes)->transpose_b)) ||
+        (!is_conv &&
+         (weights->shape.rank != 2 || ((const MatMul *)product->attributes)->transpose_b)) ||
         !suits_weights(scale, scale, product) || (zero && !suits_weights(zero, scale, product)))
         return false;
     Builder *builder = &rewriter->builder;
     Value *floats = emit(builder, VALUES(weights, scale, zero), "DequantizeLinear axis=1");
     return rewrite_fuse(rewriter, mul->outputs[0],
-                        emit_with(builder, VALUES(quantizer->inputs[0], floats), is_conv ? "Conv" : "MatMul", product->attributes));
+                        emit_with(builder, VALUES(quantizer->inputs[0], floats),
+                                  is_conv ? "Conv" : "MatMul", product->attributes));
 }
 
 // Cast(integer product) * (the input's scale * the weights' scale)
@@ -67,7 +73,8 @@ static bool skip_dynamic_product(Rewriter *rewriter, Node *mul) {
         Node *product = cast ? sole_producer_of(cast->inputs[0], "MatMulInteger") : NULL;
         if (cast && !product) product = sole_producer_of(cast->inputs[0], "ConvInteger");
         if (product && scales &&
-            multiply_as_floats(rewriter, mul, product, scales->inputs[order % 2], scales->inputs[!(order % 2)]))
+            multiply_as_floats(rewriter, mul, product, scales->inputs[order % 2],
+                               scales->inputs[!(order % 2)]))
             return true;
     }
     return false;

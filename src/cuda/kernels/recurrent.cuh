@@ -7,9 +7,9 @@
 enum Phase {
     SIMPLE,
     LSTM,
-    GRU,         // Where the reset gate comes after the recurrence.
-    GRU_RESET,   // Otherwise the state that it lets through is made first,
-    GRU_UPDATE,  // and then used.
+    GRU,        // Where the reset gate comes after the recurrence.
+    GRU_RESET,  // Otherwise the state that it lets through is made first,
+    GRU_UPDATE, // and then used.
 };
 
 template <class T, class Weight, Phase PHASE> DEVICE void recur(const RecurrentArguments &a) {
@@ -18,13 +18,13 @@ template <class T, class Weight, Phase PHASE> DEVICE void recur(const RecurrentA
     int unit = blockIdx.y * (blockDim.x / 32) + threadIdx.x / 32, first = blockIdx.x * SEQUENCES;
     await_inputs();
     if (unit >= size) return;
-    const Weight *weights = global<Weight>(a.recurrence) + ((int64_t)direction * GATES * size + unit) * size;
+    const Weight *weights =
+        global<Weight>(a.recurrence) + ((int64_t)direction * GATES * size + unit) * size;
     auto state_of = [&](int sequence) { return ((int64_t)direction * a.batch + sequence) * size; };
     const float *hidden = global<float>(a.hidden);
     float *let_through = (float *)a.cell, sums[SEQUENCES][GATES] = {};
 #pragma unroll 4
-    for (int k = lane; k < size; k += 32)
-        UNROLL for (int gate = 0; gate < GATES; gate++) {
+    for (int k = lane; k < size; k += 32) UNROLL for (int gate = 0; gate < GATES; gate++) {
             if (PHASE == GRU_RESET ? gate != 1 : PHASE == GRU_UPDATE && gate == 1) continue;
             float weight = widen(weights[(int64_t)gate * size * size + k]);
             const float *source = PHASE == GRU_UPDATE && gate == 2 ? let_through : hidden;
@@ -44,7 +44,8 @@ template <class T, class Weight, Phase PHASE> DEVICE void recur(const RecurrentA
     bool is_live = a.step < length;
     int64_t time = is_live && (a.is_reversed || direction == 1) ? length - 1 - a.step : a.step;
     const float *projected = global<float>(a.projected) +
-                             ((time * a.batch + sequence) * gridDim.z + direction) * GATES * size + unit;
+                             ((time * a.batch + sequence) * gridDim.z + direction) * GATES * size +
+                             unit;
     auto optional = [&](void *data, int row) {
         return data ? widen(((T *)data)[(int64_t)row * size + unit]) : 0;
     };
@@ -60,7 +61,9 @@ template <class T, class Weight, Phase PHASE> DEVICE void recur(const RecurrentA
         fresh = tanh(gate(0));
     } else if constexpr (PHASE == LSTM) {
         float &cell = global<float>(a.cell)[place], before = length ? cell : 0;
-        auto peeping = [&](int i, float at) { return sigmoid(gate(i) + optional(a.peepholes, 3 * direction + i) * at); };
+        auto peeping = [&](int i, float at) {
+            return sigmoid(gate(i) + optional(a.peepholes, 3 * direction + i) * at);
+        };
         float after = peeping(2, before) * before + peeping(0, before) * tanh(gate(3));
         fresh = peeping(1, after) * tanh(after);
         cell = is_live ? after : before;
@@ -73,5 +76,6 @@ template <class T, class Weight, Phase PHASE> DEVICE void recur(const RecurrentA
     }
     global<float>(a.next_hidden)[place] = is_live ? fresh : old;
     if (a.history)
-        global<T>(a.history)[time * gridDim.z * a.batch * size + place] = convert<T>(is_live ? fresh : 0);
+        global<T>(a.history)[time * gridDim.z * a.batch * size + place] =
+            convert<T>(is_live ? fresh : 0);
 }

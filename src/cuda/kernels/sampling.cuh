@@ -22,12 +22,15 @@ template <class Input> struct Sampler {
     }
 
     // Calls visit(lane, weighted element) for each corner of a sample.
-    template <class Visit> DEVICE void read(int64_t image, Taps rows, Taps columns, Visit visit) const {
+    template <class Visit>
+    DEVICE void read(int64_t image, Taps rows, Taps columns, Visit visit) const {
         const int64_t *strides = a.input.strides;
-        const Input *plane = global<Input>(a.input.data) + image * strides[0] + channel * strides[1];
+        const Input *plane =
+            global<Input>(a.input.data) + image * strides[0] + channel * strides[1];
         UNROLL for (int corner = 0; corner < 4; corner++) {
             int row = rows.indices[corner / 2], column = columns.indices[corner % 2];
-            Lanes<Input> lanes = load_lanes(plane + row * strides[2] + column * strides[3], strides[1], (row | column) < 0 ? 0 : count);
+            Lanes<Input> lanes = load_lanes(plane + row * strides[2] + column * strides[3],
+                                            strides[1], (row | column) < 0 ? 0 : count);
             float weight = rows.weights[corner / 2] * columns.weights[corner % 2];
             UNROLL for (int i = 0; i < LANES; i++) visit(i, weight * widen(lanes.at[i]));
         }
@@ -35,7 +38,8 @@ template <class Input> struct Sampler {
 
     template <class Output> DEVICE void write(const Lanes<float> &results) const {
         const int64_t *strides = a.output.strides;
-        store_lanes(global<Output>(a.output.data) + item * strides[0] + channel * strides[1] + y * strides[2] + x * strides[3],
+        store_lanes(global<Output>(a.output.data) + item * strides[0] + channel * strides[1] +
+                        y * strides[2] + x * strides[3],
                     strides[1], count, results);
     }
 };
@@ -52,7 +56,8 @@ template <Beyond BEYOND> DEVICE int pixel_at(int64_t index, int size, bool align
     return phase < size ? phase : period - phase - !aligns_corners;
 }
 
-template <bool NEAREST, Beyond BEYOND> DEVICE Taps grid_taps(double coordinate, int size, bool aligns_corners) {
+template <bool NEAREST, Beyond BEYOND>
+DEVICE Taps grid_taps(double coordinate, int size, bool aligns_corners) {
     const double FAR = 0x1p50;
     int span = size - aligns_corners;
     double reach = NEAREST ? __fmul_rn(coordinate + 1, span) : (coordinate + 1) * span;
@@ -71,9 +76,11 @@ DEVICE void sample_grid(const SampleArguments &a) {
     FOR_EACH(task, a.tasks) {
         Sampler<Input> sampler(a, task);
         const int64_t *strides = a.places.strides;
-        const Place *place = global<Place>(a.places.data) + sampler.item * strides[0] + sampler.y * strides[1] + sampler.x * strides[2];
+        const Place *place = global<Place>(a.places.data) + sampler.item * strides[0] +
+                             sampler.y * strides[1] + sampler.x * strides[2];
         Lanes<float> sums = {};
-        sampler.read(sampler.item, grid_taps<NEAREST, BEYOND>(widen(place[strides[3]]), a.input_size[0], a.flag),
+        sampler.read(sampler.item,
+                     grid_taps<NEAREST, BEYOND>(widen(place[strides[3]]), a.input_size[0], a.flag),
                      grid_taps<NEAREST, BEYOND>(widen(place[0]), a.input_size[1], a.flag),
                      [&](int i, float term) { sums.at[i] += term; });
         sampler.template write<Output>(sums);
@@ -90,7 +97,8 @@ struct Bin {
     double origin, step;
     int size, count, first = 0, end;
 
-    DEVICE Bin(const SampleArguments &a, int axis, double start, double stop, int index) : size(a.input_size[axis]) {
+    DEVICE Bin(const SampleArguments &a, int axis, double start, double stop, int index)
+        : size(a.input_size[axis]) {
         double shift = a.flag ? 0.5 : 0, narrowest = a.flag ? -INFINITY : 1;
         double low = start * a.scale - shift, high = stop * a.scale - shift;
         double width = fmax(high - low, narrowest) / a.output_size[axis];
@@ -99,7 +107,8 @@ struct Bin {
         step = width / greater(count, 1);
         origin = low + index * width + step / 2;
         if (!a.samples)
-            first = floor_within((-1 - origin) / step, count), end = floor_within((size - origin) / step + 2, count);
+            first = floor_within((-1 - origin) / step, count),
+            end = floor_within((size - origin) / step + 2, count);
     }
 
     DEVICE Taps taps(int sample) const {
@@ -111,7 +120,8 @@ struct Bin {
     }
 };
 
-template <class Input, class Place, class Output, bool MAXIMUM> DEVICE void align_regions(const SampleArguments &a) {
+template <class Input, class Place, class Output, bool MAXIMUM>
+DEVICE void align_regions(const SampleArguments &a) {
     await_inputs();
     FOR_EACH(task, a.tasks) {
         Sampler<Input> sampler(a, task);
@@ -120,10 +130,14 @@ template <class Input, class Place, class Output, bool MAXIMUM> DEVICE void alig
             report_fault(a.site, image, a.image_count);
             continue;
         }
-        auto box = [&](int i) { return widen(global<Place>(a.places.data)[sampler.item * a.places.strides[0] + i * a.places.strides[1]]); };
+        auto box = [&](int i) {
+            return widen(global<Place>(
+                a.places.data)[sampler.item * a.places.strides[0] + i * a.places.strides[1]]);
+        };
         Bin down(a, 0, box(1), box(3), sampler.y), along(a, 1, box(0), box(2), sampler.x);
         int64_t count = (int64_t)down.count * along.count;
-        bool sees_all = count > 0 && down.end - down.first == down.count && along.end - along.first == along.count;
+        bool sees_all = count > 0 && down.end - down.first == down.count &&
+                        along.end - along.first == along.count;
         Lanes<float> results;
         UNROLL for (float &result : results.at) result = MAXIMUM && sees_all ? -INFINITY : 0;
         for (int i = down.first; i < down.end; i++)
