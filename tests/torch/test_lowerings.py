@@ -171,6 +171,13 @@ def test_what_sard_lacks_runs_in_pytorch(device):
     assert "it works on torch.float64" in str(explanation)
 
 
+def test_so_does_a_segment_that_sard_refuses(device):
+    def function(x, y):
+        return (F.layer_norm(x, [8]).view([1] * 12 + [-1]) * y.sum(),)
+
+    assert "Sard refused its segment" in str(compare(function, device))
+
+
 def test_spelt_out_functions_are_recognised(device):
     def function(x, y):
         fast_gelu = 0.5 * y * (1 + torch.tanh(y * 0.7978845608 * (1 + 0.044715 * y * y)))

@@ -21,7 +21,7 @@ from ._report import GraphReport, note_use
 
 aten = torch.ops.aten
 
-_SUBSTITUTES = {
+_SUBSTITUTES: dict[Any, Callable[..., Any]] = {
     aten.conv2d.default: _fused.conv2d,
     aten.cross_entropy_loss.default: _fused.cross_entropy,
     aten.dropout.default: _fused.dropout,

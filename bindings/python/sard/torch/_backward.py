@@ -70,7 +70,8 @@ def _without(source: Graph, absent: Sequence[str]) -> Graph:
 
     A derivative is linear in the incoming gradients, so what depends on zeros alone is zero too.
     """
-    graph, copies = Graph(), {}
+    graph = Graph()
+    copies: dict[Node, Node] = {}
     graph.output(graph.graph_copy(source, copies))
     tangents = {node.name: copy for node, copy in copies.items() if _is_tangent(node)}
     zero = {_replace_by_zeros(graph, tangents.pop(name)) for name in absent}

@@ -47,9 +47,9 @@ def _position(index: Size | None, length: Size) -> Size:
     """Counts an index from the start of an axis, and keeps it from lying before that."""
     if index is None:
         return 0
-    index = sympy.sympify(index)
-    require(index.is_nonnegative or index.is_negative, "an index may have either sign")
-    return size_of(sympy.Max(index + length, 0) if index.is_negative else index)
+    given = sympy.sympify(index)
+    require(given.is_nonnegative or given.is_negative, "an index may have either sign")
+    return size_of(sympy.Max(given + length, 0) if given.is_negative else given)
 
 
 @lowers(aten.slice.Tensor, role=Role.VIEW)

@@ -62,7 +62,7 @@ def _plus_number(node: object) -> tuple[Any, float] | None:
     return (terms[0], terms[1]) if len(terms) == 2 and _is_number(terms[1]) else None
 
 
-def _polynomial(node: object, x: Node, depth: int = 8) -> Polynomial:
+def _polynomial(node: Any, x: Node, depth: int = 8) -> Polynomial:
     """The node as a polynomial in x. If it is none, the result holds NaN."""
     if node is x or _is_number(node):
         return Polynomial([0, 1] if node is x else [node])

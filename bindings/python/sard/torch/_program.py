@@ -40,30 +40,28 @@ class _Assembler:
     def __init__(self, source: Graph) -> None:
         self.graph = Graph()
         self.segments: list[Segment] = []
-        inputs = source.find_nodes(op="placeholder")
-        self._origins = _find_symbols(inputs)
-        self.placement = Placement(
-            source, [symbol for symbol in self._origins if symbol_is_type(symbol, SymT.SIZE)]
-        )
         self._symbols: dict[sympy.Symbol, Node] = {}
         self._copies: dict[Node, Node] = {}
-
-        given = self.graph.placeholder("inputs")
-        self._unpack(given, inputs)
-        self.graph.call_method("clear", (given,))
-        # Sizes are read at once, which keeps no tensor alive for them.
-        for symbol, (node, axis) in self._origins.items():
-            value = self._copies[node]
-            self._symbols[symbol] = (
-                value if axis is None else self.graph.call_method("size", (value, axis))
-            )
-
+        self._add_inputs(source.find_nodes(op="placeholder"))
+        sizes = [symbol for symbol in self._symbols if symbol_is_type(symbol, SymT.SIZE)]
+        self.placement = Placement(source, sizes)
         for step in self.placement.steps():
             if isinstance(step, list):
                 self._add_segment(step)
             else:
                 self._copy_of(step)
         self.graph.output(torch.fx.node.map_arg(source.output_node().args[0], self._copy_of))
+
+    def _add_inputs(self, inputs: Sequence[Node]) -> None:
+        given = self.graph.placeholder("inputs")
+        self._unpack(given, inputs)
+        self.graph.call_method("clear", (given,))
+        # Sizes are read at once, which keeps no tensor alive for them.
+        for symbol, (node, axis) in _find_symbols(inputs).items():
+            value = self._copies[node]
+            self._symbols[symbol] = (
+                value if axis is None else self.graph.call_method("size", (value, axis))
+            )
 
     def _unpack(self, sequence: Node, nodes: Sequence[Node]) -> None:
         for position, node in enumerate(nodes):
@@ -72,18 +70,19 @@ class _Assembler:
     def _copy_of(self, node: Node) -> Node:
         """Where PyTorch has the node's value. It is computed now if that is still to do."""
         if node not in self._copies:
-            size = (
-                size_of(node.meta["val"])
-                if isinstance(node.meta.get("val"), torch.SymInt)
-                else None
-            )
-            if size is not None and symbols_in([size]) <= self._symbols.keys():
-                symbols = sorted(symbols_in([size]), key=str)
-                values = tuple(self._symbols[symbol] for symbol in symbols)
-                self._copies[node] = self.graph.call_function(calculator(size, symbols), values)
-            else:
-                self._copies[node] = self.graph.node_copy(node, self._copy_of)
+            self._copies[node] = self._calculate(node) or self.graph.node_copy(node, self._copy_of)
         return self._copies[node]
+
+    def _calculate(self, node: Node) -> Node | None:
+        """Works a size out from the symbols: the tensor that it was read from may not exist."""
+        if not isinstance(node.meta.get("val"), torch.SymInt):
+            return None
+        size = size_of(node.meta["val"])
+        symbols = sorted(symbols_in([size]), key=str)
+        if not self._symbols.keys() >= set(symbols):
+            return None
+        values = tuple(self._symbols[symbol] for symbol in symbols)
+        return self.graph.call_function(calculator(size, symbols), values)
 
     def _escaping_views(self, node: Node, members: set[Node]) -> list[Node]:
         """The node and those of its views that something outside the segment needs."""
@@ -103,15 +102,13 @@ class _Assembler:
             view = view.args[0]
         return escaping if view is node and len(escaping) < 2 else [node]
 
-    def _add_segment(self, nodes: Sequence[Node]) -> None:
-        members = set(nodes)
-        outputs = [output for node in nodes for output in self._outputs_of(node, members)]
-        if not outputs:
-            return
+    def _gather(self, members: set[Node], roots: Iterable[Node]) -> tuple[list[Node], list[Node]]:
+        """A segment's inputs, and its nodes in order with the views that they need."""
         inputs: dict[Node, None] = {}
         inside: dict[Node, None] = {}
 
-        def gather(node: Node) -> None:
+        def visit(node: Node) -> None:
+            # An earlier segment may have returned a view in place of its base.
             is_view = node in self.placement.views and (
                 node not in self._copies or self.placement.base(node) in self._copies
             )
@@ -119,12 +116,20 @@ class _Assembler:
                 inputs[node] = None
             elif node not in inside:
                 for source in filter(tensors_of, node.all_input_nodes):
-                    gather(source)
+                    visit(source)
                 inside[node] = None
 
-        for node in (*nodes, *outputs):
-            gather(node)
-        segment = Segment(list(inputs), list(inside), outputs)
+        for node in roots:
+            visit(node)
+        return list(inputs), list(inside)
+
+    def _add_segment(self, nodes: Sequence[Node]) -> None:
+        members = set(nodes)
+        outputs = [output for node in nodes for output in self._outputs_of(node, members)]
+        if not outputs:
+            return
+        inputs, inside = self._gather(members, [*nodes, *outputs])
+        segment = Segment(inputs, inside, outputs)
         try:
             segment.load()
         except (Fail, InvalidArgument, InvalidGraph, NotImplementedInSard) as refusal:

@@ -6,7 +6,7 @@ import operator
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -22,7 +22,8 @@ aten = torch.ops.aten
 _MUCH = 0.25  # Of the work.
 _NOTICEABLE_WORK = 10_000
 _PRODUCT_SPEED = 16  # Multiplications in a product that take as long as one element elsewhere.
-_DEPTHS = {
+# The length of the sum behind each result, from the shapes of the operands.
+_DEPTHS: dict[object, Callable[[list[list[int]]], int]] = {
     aten.mm.default: lambda shapes: shapes[0][-1],
     aten.bmm.default: lambda shapes: shapes[0][-1],
     aten.addmm.default: lambda shapes: shapes[-1][-2],
@@ -37,7 +38,7 @@ def _work(node: Node) -> float:
     shapes = [typical_shape(tensor) for tensor in tensors if not tensor.is_nested]
     if node.target not in _DEPTHS:
         return float(max(map(math.prod, shapes), default=0))
-    depth: int = _DEPTHS[node.target](shapes[: len(shapes) - len(tensors_of(node))])
+    depth = _DEPTHS[node.target](shapes[: len(shapes) - len(tensors_of(node))])
     counted = shapes[0] if node.target is aten.convolution_backward.default else shapes[-1]
     return math.prod(counted) * (1 + depth / _PRODUCT_SPEED)
 
