@@ -26,7 +26,7 @@ INLINE Vector vector_accumulate(Vector sum, float a, Vector b) {
     return sum;
 }
 
-#define HAS_FLOAT16
+#define HAS_FLOAT16 true
 INLINE Vector vector_from_float16(LaneHalves halves) { return vcvt_f32_f16((float16x4_t)halves); }
 INLINE LaneHalves vector_to_float16(Vector x) { return (LaneHalves)vcvt_f16_f32(x); }
 
