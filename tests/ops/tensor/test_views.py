@@ -168,7 +168,7 @@ def test_old_opsets_hold_their_lists_in_attributes():
         ("Reshape", [[2, 3, 0]], {}, "copies axis 2"),
         ("Reshape", [[2**62, 2**62, 6]], {}, "cannot become"),
         ("Reshape", [[1] * 11 + [2, 3]], {}, "limit"),
-        ("Reshape", [[[2, 3]]], {}, "expected a vector"),
+        ("Reshape", [[[2], [3]]], {}, "expected a vector"),
         ("Flatten", [], {"axis": 3}, "expected -2 to 2"),
         ("Squeeze", [[0]], {}, "size is not 1"),
         ("Unsqueeze", [[1, -3]], {}, "twice"),
