@@ -6,7 +6,7 @@ include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/sard)
 
 install(FILES include/sard.h TYPE INCLUDE)
-install(FILES LICENSE TYPE DOC)
+install(FILES LICENSE NOTICE TYPE DOC)
 install(TARGETS sard ${public_archive} EXPORT sard INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 if(TARGET sard_command)
   install(TARGETS sard_command)

@@ -62,6 +62,10 @@ def test_only_the_public_header_is_there_and_libonnxruntime_is_apart(prefix):
     assert [path.parent.name for path in prefix.rglob("libonnxruntime.so.1")] == ["sard"]
 
 
+def test_the_licence_and_the_notices_come_along(prefix):
+    assert {path.name for path in (prefix / "share/doc/sard").iterdir()} == {"LICENSE", "NOTICE"}
+
+
 def test_cmake_finds_both_libraries(prefix, tmp_path):
     project = shutil.copytree(Path(__file__).with_name("consumer"), tmp_path / "project")
     settings = f"-DCMAKE_PREFIX_PATH={prefix}", f"-DSOURCE={shutil.copy(EXAMPLE, project)}"
