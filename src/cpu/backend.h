@@ -18,8 +18,7 @@ typedef struct {
     Datum *slab;
     size_t slab_used;
     Map packed;
-    ElementType packed_type; // Of the product whose weights are being packed.
-    uint64_t packed_inputs;  // Of the node that is being prepared: a bit for each.
+    uint64_t packed_inputs; // Of the node that is being prepared: a bit for each.
 } Cpu;
 
 static inline const Cpu *cpu_of(const BindCall *call) { return (const Cpu *)call->backend; }

@@ -39,14 +39,15 @@ static void fill_panels(const Cpu *cpu, const Node *node, const Value *weights, 
 }
 
 // Packs one group as floats, and then narrows each panel.
-static void fill_half_panels(const Cpu *cpu, const Node *node, const Value *weights, void *target) {
+static void fill_bfloat16_panels(const Cpu *cpu, const Node *node, const Value *weights,
+                                 void *target) {
     const Tensor *tensor = &weights->constant->tensor;
     int64_t depth = count_from(tensor, 1), columns = round_up(tensor->dims[0], PANEL);
     Arena *arena = arena_child(cpu->arena);
     float *floats = ARENA_ARRAY(arena, float, (size_t)(depth * columns));
     fill_panels(cpu, node, weights, floats);
     for (int64_t column = 0; column < columns; column += PANEL)
-        cpu->kernels->halves->narrow(cpu->packed_type, floats + column * depth, depth,
+        cpu->kernels->halves->narrow(SARD_BFLOAT16, floats + column * depth, depth,
                                      (float *)target + column * depth / 2);
     arena_free(arena);
 }
@@ -56,9 +57,9 @@ static ElementType type_for(const Cpu *cpu, const Value *value, const Tensor *we
                             int64_t groups) {
     if (groups > 1 || weights->dims[1] % 2 != 0 || weights->dims[1] < 2 * FEW_CHANNELS)
         return SARD_FLOAT32;
-    return value->packing      ? halves_type_of(value)
-           : cpu->pair_kernels ? SARD_BFLOAT16
-                               : SARD_FLOAT32;
+    bool is_narrow =
+        value->packing ? halves_type_of(value) == SARD_BFLOAT16 : cpu->pair_kernels != NULL;
+    return is_narrow ? SARD_BFLOAT16 : SARD_FLOAT32;
 }
 
 static Status pack_filters(Cpu *cpu, Graph *graph, Node *node, Error *error) {
@@ -70,22 +71,23 @@ static Status pack_filters(Cpu *cpu, Graph *graph, Node *node, Error *error) {
         weights.rank < 3 || weights.dims[0] % groups != 0)
         return SARD_OK;
     Label name = {""};
-    ElementType type = cpu->packed_type = type_for(cpu, value, &weights, groups);
+    ElementType type = type_for(cpu, value, &weights, groups);
     label_append(&name, "%s" PACKING_FILTERS "%" PRId64 " groups", packing_prefix(type), groups);
     int64_t joined = groups_joined(groups, weights.dims[0]);
     if (joined > 1) label_append(&name, PACKING_JOINED "%" PRId64, joined);
     // Joining makes a group deeper but not wider than one panel, so the size stays the same.
     size_t size = panels_size(panel_rows(type, count_from(&weights, 1)), weights.dims[0] / groups);
     Packing packing = {name.text, memory_size(size, (size_t)groups),
-                       type == SARD_FLOAT32 ? fill_panels : fill_half_panels};
+                       type == SARD_FLOAT32 ? fill_panels : fill_bfloat16_panels};
     return cpu_pack(cpu, graph, node, CONV_WEIGHTS, &packing, error);
 }
 
 bool conv_is_plain(const Node *node) {
     extern const CpuOperator cpu_convolution[];
+    if (node->kernel != &cpu_convolution[0].kernel) return false;
     const Value *weights = node->inputs[CONV_WEIGHTS];
-    return node->kernel == &cpu_convolution[0].kernel && weights->packing &&
-           halves_type_of(weights) == SARD_FLOAT32 && ((const Conv *)node->attributes)->group == 1;
+    return weights->packing && halves_type_of(weights) == SARD_FLOAT32 &&
+           ((const Conv *)node->attributes)->group == 1;
 }
 
 bool conv_is_projection(const Node *node) {

@@ -5,11 +5,6 @@
 #include <stdatomic.h>
 #include <string.h>
 
-static inline int64_t index_at(const Tensor *indices, int64_t position) {
-    return indices->type == SARD_INT64 ? ((const int64_t *)indices->data)[position]
-                                       : ((const int32_t *)indices->data)[position];
-}
-
 // One line of the output: output[i] = data[i * step + indices[i] * stride].
 typedef struct {
     const char *data;
@@ -20,29 +15,26 @@ typedef struct {
     int64_t count;
 } Line;
 
-// Returns how many it has done, which is fewer than all at an index that is out of range.
-static inline __attribute__((always_inline)) int64_t pick_as(size_t width, const Line *given) {
+// Stops, and returns false, at an index that is out of range.
+static inline __attribute__((always_inline)) bool pick_as(size_t width, const Line *given) {
     const Line line = *given;
     const Tensor indices = {.type = line.indices->type, .data = line.indices->data};
     for (int64_t i = 0; i < line.count; i++) {
         int64_t index = index_at(&indices, line.position + i * line.index_step);
         if (index < 0) index += line.size;
-        if ((uint64_t)index >= (uint64_t)line.size) return i;
+        if ((uint64_t)index >= (uint64_t)line.size) return false;
         memcpy(line.output + i * (int64_t)width,
                line.data + (i * line.step + index * line.stride) * (int64_t)width, width);
     }
-    return line.count;
+    return true;
 }
 
-// The width is in bytes. Notes the first position of an index that is out of range.
-static void pick(size_t width, const Line *line, _Atomic int64_t *fault) {
-    int64_t done = width == 4   ? pick_as(4, line)
-                   : width == 8 ? pick_as(8, line)
-                                : pick_as(width, line);
-    int64_t position = line->position + done * line->index_step, earlier = *fault;
-    while (done < line->count && position < earlier &&
-           !atomic_compare_exchange_weak(fault, &earlier, position)) {
-    }
+// The width is in bytes.
+static void pick(size_t width, const Line *line, atomic_bool *failed) {
+    bool done = width == 4   ? pick_as(4, line)
+                : width == 8 ? pick_as(8, line)
+                             : pick_as(width, line);
+    if (!done) *failed = true;
 }
 
 typedef struct {
@@ -55,16 +47,18 @@ typedef struct {
 
 typedef struct {
     const Gathering *step;
-    _Atomic int64_t *fault;
+    atomic_bool *failed;
 } Job;
 
 static Status run(const void *arguments, const StepContext *context, Error *error) {
     const Gathering *step = arguments;
-    _Atomic int64_t fault = INT64_MAX;
-    cpu_parallel(context, step->items, step->cost, step->work, &(Job){step, &fault});
-    if (fault == INT64_MAX) return SARD_OK;
-    int64_t index;
-    return index_read(&step->indices, fault, step->data.dims[step->axis], &index, error);
+    const Tensor *indices = &step->indices;
+    atomic_bool failed = false;
+    cpu_parallel(context, step->items, step->cost, step->work, &(Job){step, &failed});
+    for (int64_t i = 0; failed && i < indices->count; i++)
+        TRY(index_check(index_at(indices, tensor_offset(indices, i)), i,
+                        step->data.dims[step->axis], error));
+    return SARD_OK;
 }
 
 static void add_step(const BindCall *call, Gathering gathering, Operand data,
@@ -105,7 +99,7 @@ static void gather_rows(const void *argument, Share share) {
                      .index_step = 1,
                      .output = step->output + (outer * count + first) * width,
                      .count = minimum(share.end - outer * count, count) - first};
-        pick((size_t)width, &line, job->fault);
+        pick((size_t)width, &line, job->failed);
     }
 }
 
@@ -121,7 +115,7 @@ static void gather_one(const void *argument, Share share) {
                  .indices = &step->indices,
                  .output = step->output + share.first * width,
                  .count = share.end - share.first};
-    pick((size_t)width, &line, job->fault);
+    pick((size_t)width, &line, job->failed);
 }
 
 static Status bind_gather(const BindCall *call, Error *error) {
@@ -157,7 +151,7 @@ static void gather_elements(const void *argument, Share share) {
                      .index_step = indices->strides[last],
                      .output = step->output + row * length * width,
                      .count = length};
-        pick((size_t)width, &line, job->fault);
+        pick((size_t)width, &line, job->failed);
     }
 }
 

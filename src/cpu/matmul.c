@@ -29,21 +29,29 @@ static Matrix weight_matrix(const Tensor *weight, bool transposed) {
                       : (Matrix){weight->data, rows, columns, columns, 1};
 }
 
-static void fill_panels(const Cpu *cpu, const Node *node, const Value *weight, void *target) {
+static void fill_panels(const Cpu *cpu, const Node *node, const Value *weight, ElementType type,
+                        float *panels) {
     const MatMul *matmul = node->attributes;
     const Node *producer = weight->producer;
-    float *panels = target;
     int64_t column = 0;
     for (int i = 0; i < (producer ? producer->input_count : 1); i++) {
         const Datum *part = producer ? producer->inputs[i]->constant : weight->constant;
         Matrix matrix = weight_matrix(&part->tensor, matmul->transpose_b);
-        int64_t rows = panel_rows(cpu->packed_type, matrix.rows);
-        if (cpu->packed_type == SARD_FLOAT32)
-            pack_matrix(cpu, &matrix, part, panels, rows * PANEL, column);
-        else halves_pack(cpu, part, &matrix, cpu->packed_type, panels + column * rows);
+        int64_t rows = panel_rows(type, matrix.rows);
+        if (type == SARD_FLOAT32) pack_matrix(cpu, &matrix, part, panels, rows * PANEL, column);
+        else halves_pack(cpu, part, &matrix, type, panels + column * rows);
         column += matrix.columns;
     }
 }
+
+#define DEFINE_FILL(name, type)                                                             \
+    static void name(const Cpu *cpu, const Node *node, const Value *weight, void *panels) { \
+        fill_panels(cpu, node, weight, type, panels);                                       \
+    }
+
+DEFINE_FILL(fill_floats, SARD_FLOAT32)
+DEFINE_FILL(fill_float16, SARD_FLOAT16)
+DEFINE_FILL(fill_bfloat16, SARD_BFLOAT16)
 
 // Parts of 16 bits cannot share a panel.
 static bool has_ragged_parts(const Value *weight, const MatMul *matmul) {
@@ -59,14 +67,18 @@ static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     if (weight->shape.rank != 2 || !(value_is_constant(weight) ||
                                      is_joined_weight(weight, matmul) || is_widened_weight(weight)))
         return SARD_OK;
-    cpu->packed_type = has_ragged_parts(weight, matmul) ? SARD_FLOAT32 : halves_choose(cpu, weight);
+    ElementType type = has_ragged_parts(weight, matmul) ? SARD_FLOAT32 : halves_choose(cpu, weight);
     Label name = {""};
-    label_append(&name, "%s%s", packing_prefix(cpu->packed_type),
+    label_append(&name, "%s%s", packing_prefix(type),
                  matmul->transpose_b ? PACKING_TRANSPOSE : PACKING_PANELS);
     const Dim *dims = weight->shape.dims;
-    size_t size = panels_size(panel_rows(cpu->packed_type, dims[matmul->transpose_b].number),
+    size_t size = panels_size(panel_rows(type, dims[matmul->transpose_b].number),
                               dims[!matmul->transpose_b].number);
-    return cpu_pack(cpu, graph, node, MATMUL_B, &(Packing){name.text, size, fill_panels}, error);
+    Packing packing = {name.text, size,
+                       type == SARD_FLOAT32   ? fill_floats
+                       : type == SARD_FLOAT16 ? fill_float16
+                                              : fill_bfloat16};
+    return cpu_pack(cpu, graph, node, MATMUL_B, &packing, error);
 }
 
 // ---- Binding ----

@@ -59,8 +59,9 @@ static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
         return SARD_OK;
     BytePacking packing = packing_of(cpu, node, &weights);
     Label name = {""};
-    label_append(&name, "%" PRId64 " byte panels of columns %" PRId64 " apart, %" PRId64 " taps",
-                 packing.count, packing.first.column_stride, packing.first.taps);
+    label_append(
+        &name, "%" PRId64 " byte panels with runs, of columns %" PRId64 " apart, %" PRId64 " taps",
+        packing.count, packing.first.column_stride, packing.first.taps);
     return cpu_pack(cpu, graph, node, INTEGER_WEIGHTS,
                     &(Packing){name.text, byte_packing_size(&packing), fill_panels}, error);
 }

@@ -40,6 +40,15 @@ typedef struct {
     int64_t axis;
 } OneHot;
 
+// An element of an int32 or int64 tensor, by its offset in memory.
+static inline int64_t index_at(const Tensor *indices, int64_t offset) {
+    return indices->type == SARD_INT64 ? ((const int64_t *)indices->data)[offset]
+                                       : ((const int32_t *)indices->data)[offset];
+}
+
+// Refuses an index that is out of range for an axis of that size, and names its position.
+Status index_check(int64_t given, int64_t position, int64_t size, Error *error);
+
 // Reads the index at a position of a dense int32 or int64 tensor, for an axis of that size. One
 // that counts from the end is wrapped, and one out of range is an error that says so.
 Status index_read(const Tensor *indices, int64_t position, int64_t size, int64_t *index,

@@ -32,5 +32,5 @@ def test_elements_are_gathered_along_any_axis(axis, dtype):
 def test_the_first_bad_index_is_reported_whichever_thread_meets_it(operator):
     indices = np.zeros((300, 400), np.int64)
     indices[[100, 299], [7, 399]] = 555, -666
-    with pytest.raises(Exception, match="555"):
-        run(*build_op(operator, [noise(5, 400), indices]), threads=3)
+    with pytest.raises(Exception, match=r"index 555 \(element 40007 "):
+        run(*build_op(operator, [noise(5, 400), np.asfortranarray(indices)]), threads=3)

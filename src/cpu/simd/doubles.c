@@ -41,10 +41,10 @@ INLINE void multiply_tile(const DoubleProduct *product, int64_t row, int64_t col
                  *right = product->right + column;
     Doubles sums[HEIGHT][WIDTH] = {0};
     for (int64_t k = 0; k < product->depth; k++, right += product->columns)
-        FOR_EACH_SUM(rows, vectors)
-    sums[r][v] += left[r * product->left_stride + k] *
-                  (Doubles)load_lanes(right + v * DOUBLE_LANES, 2 * lanes);
-    FOR_EACH_SUM(rows, vectors) {
+        FOR_EACH_SUM (rows, vectors)
+            sums[r][v] += left[r * product->left_stride + k] *
+                          (Doubles)load_lanes(right + v * DOUBLE_LANES, 2 * lanes);
+    FOR_EACH_SUM (rows, vectors) {
         int64_t at = column + v * DOUBLE_LANES;
         Doubles result = sums[r][v] * product->alpha;
         if (product->bias) result += (Doubles)load_lanes(product->bias + at, 2 * lanes);

@@ -68,8 +68,7 @@ INLINE void add_products(const float *const *left, int64_t k, const float *right
     UNROLLED
     for (int v = 0; v < vectors; v++)
         weights[v] = vector_load(right + v * LANES / PANEL * panel_stride + v * LANES % PANEL);
-    FOR_EACH_SUM(r, v)
-    sums[r][v] = vector_accumulate(sums[r][v], left[r][k], weights[v]);
+    FOR_EACH_SUM (r, v) sums[r][v] = vector_accumulate(sums[r][v], left[r][k], weights[v]);
 }
 
 // With a wide dilation, most of a window lies outside the image.
@@ -122,32 +121,33 @@ INLINE void finish(const Tile *tile, int rows, int vectors, Vector sums[TILE_ROW
                       ? load_part(epilogue->bias + tile->column, v, vectors, tile->last_count)
                       : vector_zero();
     // Not one fused step, since an addition leaves the multipliers free.
-    if (epilogue->alpha != 1) FOR_EACH_SUM(r, v) sums[r][v] *= epilogue->alpha;
-    FOR_EACH_SUM(r, v) sums[r][v] += bias[v];
+    if (epilogue->alpha != 1)
+        FOR_EACH_SUM (r, v) sums[r][v] *= epilogue->alpha;
+    FOR_EACH_SUM (r, v) sums[r][v] += bias[v];
     if (epilogue->residual) {
         int64_t stride = epilogue->residual_stride;
         const float *residual = epilogue->residual + tile->row * stride + tile->column;
-        FOR_EACH_SUM(r, v)
-        sums[r][v] += load_part(residual + r * stride, v, vectors, tile->last_count);
+        FOR_EACH_SUM (r, v)
+            sums[r][v] += load_part(residual + r * stride, v, vectors, tile->last_count);
     }
     float low = tile->activation.low, high = tile->activation.high;
     if (low != -INFINITY)
-        FOR_EACH_SUM(r, v) sums[r][v] = vector_max(vector_broadcast(low), sums[r][v]);
+        FOR_EACH_SUM (r, v) sums[r][v] = vector_max(vector_broadcast(low), sums[r][v]);
     if (high != INFINITY)
-        FOR_EACH_SUM(r, v) sums[r][v] = vector_min(vector_broadcast(high), sums[r][v]);
+        FOR_EACH_SUM (r, v) sums[r][v] = vector_min(vector_broadcast(high), sums[r][v]);
 }
 
 // Asks for the lines that the tile will write and add at its end, so that they arrive meanwhile.
 INLINE void fetch_ending(const Tile *tile, const float *output, int rows, int vectors) {
     const GemmBlock *block = tile->block;
-    FOR_EACH_SUM(r, v)
-    if (v * LANES % PANEL == 0)
-        __builtin_prefetch(output + r * block->output_stride + v * LANES, 1, 3);
+    FOR_EACH_SUM (r, v)
+        if (v * LANES % PANEL == 0)
+            __builtin_prefetch(output + r * block->output_stride + v * LANES, 1, 3);
     if (!block->epilogue || !block->epilogue->residual) return;
     int64_t stride = block->epilogue->residual_stride;
     const float *residual = block->epilogue->residual + tile->row * stride + tile->column;
-    FOR_EACH_SUM(r, v)
-    if (v * LANES % PANEL == 0) __builtin_prefetch(residual + r * stride + v * LANES, 0, 3);
+    FOR_EACH_SUM (r, v)
+        if (v * LANES % PANEL == 0) __builtin_prefetch(residual + r * stride + v * LANES, 0, 3);
 }
 
 INLINE void multiply_tile(const Tile *tile, int rows, int vectors, bool fetches) {
@@ -155,14 +155,15 @@ INLINE void multiply_tile(const Tile *tile, int rows, int vectors, bool fetches)
     const int64_t stride = block->output_stride, last_count = tile->last_count;
     float *output = block->output + tile->row * stride + tile->column;
     Vector sums[TILE_ROWS][TILE_VECTORS];
-    FOR_EACH_SUM(r, v) sums[r][v] = vector_zero();
+    FOR_EACH_SUM (r, v) sums[r][v] = vector_zero();
     if (fetches) fetch_ending(tile, output, rows, vectors);
     accumulate(tile, rows, vectors, fetches, sums);
     if (block->resume)
-        FOR_EACH_SUM(r, v) sums[r][v] += load_part(output + r * stride, v, vectors, last_count);
+        FOR_EACH_SUM (r, v) sums[r][v] += load_part(output + r * stride, v, vectors, last_count);
     if (block->epilogue) finish(tile, rows, vectors, sums);
-    FOR_EACH_SUM(r, v)
-    store_lanes(output + r * stride + v * LANES, sums[r][v], v < vectors - 1 ? LANES : last_count);
+    FOR_EACH_SUM (r, v)
+        store_lanes(output + r * stride + v * LANES, sums[r][v],
+                    v < vectors - 1 ? LANES : last_count);
 }
 
 // One function for each size of tile, so that each keeps its sums in registers.

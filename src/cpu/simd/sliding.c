@@ -62,7 +62,7 @@ INLINE void slide_patch(Combination combination, const Job *job, Patch patch, in
     const SlidingRow *row = job->row;
     const WindowAxis *across = &row->across;
     Vector results[PATCH_PIXELS][PATCH_VECTORS];
-    FOR_EACH_RESULT(p, v) {
+    FOR_EACH_RESULT (p, v) {
         results[p][v] = vector_broadcast(combination == LARGEST ? -INFINITY : 0);
         if (combination == WEIGHTED_SUM && job->epilogue->bias)
             results[p][v] = load_lanes(job->epilogue->bias + patch.channel + v * LANES, lanes);
@@ -75,7 +75,7 @@ INLINE void slide_patch(Combination combination, const Job *job, Patch patch, in
         for (int64_t tap = patch.taps.first; tap < patch.taps.end; tap++) {
             const float *input = row->input + (row_offset(row, y) + start + tap * tap_step);
             int64_t weights = (y * across->kernel + tap) * PANEL;
-            FOR_EACH_RESULT(p, v) {
+            FOR_EACH_RESULT (p, v) {
                 Vector x = load_lanes(input + p * pixel_step + v * LANES, lanes),
                        *result = &results[p][v];
                 if (combination == LARGEST) *result = vector_max_or_nan(*result, x);
@@ -86,12 +86,12 @@ INLINE void slide_patch(Combination combination, const Job *job, Patch patch, in
                         *result);
             }
         }
-    FOR_EACH_RESULT(p, v)
-    results[p][v] = finish(combination, job, patch, results[p][v], patch.pixel + p,
-                           patch.channel + v * LANES, lanes);
+    FOR_EACH_RESULT (p, v)
+        results[p][v] = finish(combination, job, patch, results[p][v], patch.pixel + p,
+                               patch.channel + v * LANES, lanes);
     const int64_t stride = row->output_stride;
     float *output = row->output + patch.pixel * stride + patch.channel;
-    FOR_EACH_RESULT(p, v) store_lanes(output + p * stride + v * LANES, results[p][v], lanes);
+    FOR_EACH_RESULT (p, v) store_lanes(output + p * stride + v * LANES, results[p][v], lanes);
 }
 
 INLINE void slide_channels(Combination combination, const Job *job, Patch patch, int pixels) {
@@ -221,12 +221,13 @@ INLINE void convolve_row(const Job *given, Filter filter) {
     }
 }
 
-#define EACH_FILTER(X)                                                                    \
-    X(3, 1, OWN_CHANNELS)                                                                 \
-    X(3, 2, OWN_CHANNELS)                                                                 \
-    X(5, 1, OWN_CHANNELS)                                                                 \
-    X(5, 2, OWN_CHANNELS) X(7, 1, OWN_CHANNELS) X(3, 1, WIDE_GROUPS) X(3, 2, WIDE_GROUPS) \
-        X(3, 1, NARROW_GROUPS) X(3, 2, NARROW_GROUPS)
+#define EACH_FILTER(X)    \
+    X(3, 1, OWN_CHANNELS) \
+    X(3, 2, OWN_CHANNELS) \
+    X(5, 1, OWN_CHANNELS) \
+    X(5, 2, OWN_CHANNELS) \
+    X(7, 1, OWN_CHANNELS) \
+    X(3, 1, WIDE_GROUPS) X(3, 2, WIDE_GROUPS) X(3, 1, NARROW_GROUPS) X(3, 2, NARROW_GROUPS)
 #define DEFINE_FILTER(width, stride, grouping)                              \
     static void filter_##width##_by_##stride##_##grouping(const Job *job) { \
         convolve_row(job, (Filter){width, stride, grouping});               \

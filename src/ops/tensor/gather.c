@@ -5,17 +5,20 @@
 
 #include <inttypes.h>
 
-Status index_read(const Tensor *indices, int64_t position, int64_t size, int64_t *index,
-                  Error *error) {
-    int64_t given = indices->type == SARD_INT32 ? ((const int32_t *)indices->data)[position]
-                                                : ((const int64_t *)indices->data)[position];
-    *index = given < 0 ? given + size : given;
-    if (*index >= 0 && *index < size) return SARD_OK;
+Status index_check(int64_t given, int64_t position, int64_t size, Error *error) {
+    if (given >= -size && given < size) return SARD_OK;
     error_format(error, SARD_INVALID_MODEL,
                  "index %" PRId64 " (element %" PRId64 " of the indices) is out of range", given,
                  position);
     if (size == 0) return error_append(error, ": the axis is empty");
     return error_append(error, ", expected %" PRId64 " to %" PRId64, -size, size - 1);
+}
+
+Status index_read(const Tensor *indices, int64_t position, int64_t size, int64_t *index,
+                  Error *error) {
+    int64_t given = index_at(indices, position);
+    *index = given < 0 ? given + size : given;
+    return index_check(given, position, size, error);
 }
 
 // ---- Gather ----
