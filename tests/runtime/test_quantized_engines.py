@@ -1,6 +1,9 @@
 """Quantised weights and forests survive being saved in an engine."""
 
+from pathlib import Path
+
 import numpy as np
+import onnx
 import pytest
 from support.classical import ml_op, random_forest, random_rows
 from support.graphs import assert_close, build, build_op, f32, noise, op, run
@@ -31,6 +34,12 @@ def low_bits():
     return build_op("MatMulNBits", inputs, domain="com.microsoft", constant=(1, 2, 3), **attributes)
 
 
+def halves():
+    feeds = {"x": noise(2, 65)}
+    nodes = [op("Cast", "w", "wide", to=onnx.TensorProto.FLOAT), op("MatMul", "x wide", "y")]
+    return build(nodes, feeds, ["y"], {"w": noise(65, 127).astype(np.float16)}), feeds
+
+
 def forest():
     rng = np.random.default_rng(0)
     lists = random_forest(rng, trees=6, splits=5, features=3, targets=3, prefix="class")
@@ -45,6 +54,14 @@ def test_a_saved_engine_answers_like_its_model(tmp_path, make, settings):
     engine = compile_to(tmp_path / "model.sard", model.SerializeToString())
     outputs = sard.InferenceSession(engine, options_with(settings)).run(None, feeds)
     assert_close(outputs, run(model, feeds, **settings), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("make", [convolution, low_bits, halves])
+def test_narrow_weights_of_the_first_format_still_run(make):
+    # Made by `sard compile`. If this fails, users' engines have stopped working.
+    model, feeds = make()
+    sample = Path(__file__).with_name(f"format_1_{make.__name__}.sard")
+    assert_close(run(sample, feeds), run(model, feeds), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("make", [convolution, low_bits])
