@@ -91,8 +91,9 @@ bool conv_is_plain(const Node *node) {
 }
 
 bool conv_is_projection(const Node *node) {
+    if (!conv_is_plain(node)) return false;
     const Shape *weights = &node->inputs[CONV_WEIGHTS]->shape;
-    return conv_is_plain(node) && dim_is(shape_count_between(weights, 2, weights->rank), 1);
+    return dim_is(shape_count_between(weights, 2, weights->rank), 1);
 }
 
 static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
