@@ -12,6 +12,8 @@ export ORT_DISABLE_TELEMETRY := 1
 
 BIN := $(abspath $(VENV))/bin
 PYTHON := PYTHONPATH=$(abspath $(BUILD))/python $(BIN)/python
+# Lets jobs that install into one place take turns.
+ALONE := $(if $(shell command -v flock),flock pyproject.toml)
 DOTNET := $(abspath $(BUILD))/dotnet
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(shell getconf _NPROCESSORS_ONLN)
 C_FILES = $(wildcard $(shell git ls-files -co --exclude-standard '*.c' '*.h'))
@@ -89,8 +91,8 @@ test-emulated: developer-build $(VENV)/.has-zoo linux-arm64 windows-x64 macos-ar
 	$(CTEST) --test-dir $(BUILD)-windows-x64
 	$(PYTHON) -m pytest tests/platforms $(ARGS)
 
-test-fuzz: ## A short, seeded run of each fuzz target
-	@$(MAKE) --no-print-directory fuzz ARGS="-seed=1 -runs=3000 -max_total_time=30"
+test-fuzz: ARGS = -seed=1 -runs=3000 -max_total_time=30
+test-fuzz: fuzz ## A short, seeded run of each fuzz target
 
 FUZZ_TARGETS ?= model engine npy graph
 
@@ -208,10 +210,7 @@ developer-build: $(VENV)/.has-test
 	@scripts/install-system compiler cmake ninja cmocka pcre2
 	@scripts/build $(BUILD) -DSARD_TESTS=ON -DSARD_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 
-# Installs one of pyproject.toml's dependency groups.
 $(VENV)/.has-%: pyproject.toml
 	@scripts/install-system python
-	test -x $(BIN)/python || python3 -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet 'pip>=25.1'
-	$(BIN)/python -m pip install --quiet --group $*
+	$(ALONE) scripts/install-python $(VENV) $*
 	@touch $@
