@@ -148,7 +148,7 @@ static Status bind_packed(const BindCall *call, Error *error) {
     Product product = {
         .input = cuda_reshape(binder, &call->inputs[NBITS_A], 2, (int64_t[]){rows, packed->depth}),
         .output = cuda_reshape(binder, output, 2, (int64_t[]){rows, packed->columns}),
-        .ending = {1, binder_arrange(binder, &call->inputs[NBITS_BIAS], NULL)}};
+        .ending = {.alpha = 1, .bias = binder_arrange(binder, &call->inputs[NBITS_BIAS], NULL)}};
     if (rows <= FEW_ROWS && packed->depth % LANES == 0) {
         bind_few_packed_rows(call, &product);
         return SARD_OK;
