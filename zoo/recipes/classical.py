@@ -1,6 +1,7 @@
 """scikit-learn, LightGBM and XGBoost models, trained here and converted by their usual tools."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,11 @@ _PIPELINES: dict[str, Callable[[], tuple[Any, Any]]] = {
         SVC(probability=True, random_state=0),
     ),
 }
-_FORESTS = {"extra-trees": ExtraTreesClassifier, "xgboost": XGBClassifier}
+# Leaves of one row would give tied votes, which ONNX Runtime breaks by its number of threads.
+_FORESTS = {
+    "extra-trees": partial(ExtraTreesClassifier, min_samples_leaf=3),
+    "xgboost": XGBClassifier,
+}
 
 
 def lightgbm_500_trees(target: Path) -> Cases:
