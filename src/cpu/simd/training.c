@@ -9,10 +9,8 @@
 
 // dropout_keeps, for a vector of columns from `first` on.
 INLINE Mask keeps(const RowDropout *dropout, int64_t first) {
-    typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
-    static const uint32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    Bits bits = (Bits)vector_load(lanes) * DROPOUT_STEP +
-                ((uint32_t)dropout->key + (uint32_t)first * DROPOUT_STEP);
+    Words bits = (Words)lane_numbers() * DROPOUT_STEP +
+                 ((uint32_t)dropout->key + (uint32_t)first * DROPOUT_STEP);
     return (bits ^ bits >> 15 ^ (uint32_t)(dropout->key >> 32)) * DROPOUT_MIXER >=
            dropout->threshold;
 }
