@@ -9,6 +9,23 @@ typedef struct {
     Branch next[2]; // For keys off the arc, and on it.
 } TreeNode;
 
+typedef struct {
+    int64_t first_step, step_count;
+    int32_t place_count;
+    const Branch *leaves; // At each place.
+    // If each leaf of each tree has one vote, and a tree's are all for one target: those.
+    const float *weights;
+    int32_t target;
+} SweptTree;
+
+typedef struct {
+    SweptTree *trees;
+    SweepStep *steps;
+    int64_t step_count;
+    LIST(Scale) scales;
+    bool by_target; // Whether the trees have weights and targets.
+} Sweeps;
+
 typedef float Quartet __attribute__((vector_size(16), aligned(4)));
 
 typedef struct {
@@ -20,14 +37,10 @@ typedef struct {
     Quartet *leaf_weights;
     int64_t quartets;
 
-    // Tree i is swept by the steps from first_steps[i] up to first_steps[i + 1]. A leaf's payload
-    // is its weight if there are tree_targets, or else its branch. NULL if the trees are too large.
-    int64_t *first_steps;
-    SweepStep *steps;
-    int64_t slot_count;
-
-    // Where each swept tree's leaves have one vote, all for one target: those targets. Or NULL.
-    int32_t *tree_targets;
+    const Sweeps *sweeps; // NULL if a tree is too large.
 } TreeLayout;
 
 const TreeLayout *tree_layout_create(Arena *arena, const Forest *forest);
+
+// For a layout that has its nodes (tree_sweeps.c).
+const Sweeps *tree_sweeps_create(Arena *arena, const TreeLayout *layout);

@@ -10,6 +10,7 @@
 enum {
     WALKS_AT_ONCE = 256,  // They take turns, so that none waits for its own loads.
     MOST_KEYS = 64 << 10, // In a block, so that they stay in the cache.
+    LEAST_WALKED_ROWS = 16,
 };
 
 typedef struct {
@@ -17,9 +18,9 @@ typedef struct {
     const TreeLayout *layout;
     const float *table;
     int64_t rows, row_stride, column_stride;
-    int64_t block_rows; // Also the stride of a block's keys and slots.
-    bool sweeps;
-    Branch *leaves; // Of every tree, if there is one row.
+    int64_t block_rows;   // Also the stride of a block's keys and ranks.
+    const Sweeps *sweeps; // NULL if the trees are walked.
+    Branch *leaves;       // Of every tree, if there is one row.
     float *scores;
     void *labels; // NULL for a regressor.
 } Trees;
@@ -27,7 +28,8 @@ typedef struct {
 // One thread's memory for a block of rows.
 typedef struct {
     int64_t first, rows;
-    int32_t *keys, *slots;
+    int32_t *keys;
+    uint8_t *ranks;
     float *sums; // [row][target], or the other way round where weights are swept.
     double *scores;
 } Block;
@@ -36,12 +38,13 @@ typedef struct {
 static size_t block_place(const Trees *step, Block *block, char *memory) {
     const TreeLayout *layout = step->layout;
     size_t row = (size_t)step->block_rows * sizeof(float), targets = 4 * (size_t)layout->quartets;
-    size_t slots = row * (size_t)maximum((int64_t)layout->features.count, 1);
-    size_t sums = slots + (step->sweeps ? row * (size_t)layout->slot_count : 0);
+    size_t ranks = row * (size_t)maximum((int64_t)layout->features.count, 1);
+    size_t sums =
+        ranks + (step->sweeps ? (size_t)step->block_rows * step->sweeps->scales.count : 0);
     size_t scores = (size_t)round_up((int64_t)(sums + row * targets), sizeof(double));
     if (memory)
         *block = (Block){.keys = (int32_t *)memory,
-                         .slots = (int32_t *)(memory + slots),
+                         .ranks = (uint8_t *)memory + ranks,
                          .sums = (float *)(memory + sums),
                          .scores = (double *)(memory + scores)};
     return scores + (targets + 1) * sizeof(double);
@@ -83,17 +86,26 @@ static void add_votes(const Trees *step, const Block *block, int64_t trees, cons
 }
 
 static void sweep_trees(const Trees *step, const Block *block) {
-    const TreeLayout *layout = step->layout;
-    for (int32_t tree = 0; tree < layout->forest->tree_count; tree++) {
-        int64_t first = layout->first_steps[tree], end = layout->first_steps[tree + 1];
-        step->kernels->sweep(layout->steps + first, end - first, block->keys, step->block_rows,
-                             block->slots);
-        const int32_t *payloads = block->slots + layout->steps[end - 1].slot * step->block_rows;
-        if (!layout->tree_targets) add_votes(step, block, 1, payloads);
-        else
-            step->kernels->add(payloads,
-                               block->sums + layout->tree_targets[tree] * step->block_rows,
-                               step->block_rows);
+    const Sweeps *sweeps = step->sweeps;
+    const int64_t rows = step->block_rows;
+    for (size_t i = 0; i < sweeps->scales.count; i++) {
+        const Scale *scale = &sweeps->scales.items[i];
+        step->kernels->rank(scale, block->keys + scale->column * rows, rows,
+                            block->ranks + (int64_t)i * rows);
+    }
+    for (int32_t i = 0; i < step->layout->forest->tree_count; i++) {
+        const SweptTree *tree = &sweeps->trees[i];
+        uint8_t places[SWEEP_ROWS];
+        step->kernels->sweep(sweeps->steps + tree->first_step, tree->step_count, block->ranks, rows,
+                             places);
+        if (sweeps->by_target) {
+            step->kernels->add_weights(tree->weights, places, rows,
+                                       block->sums + tree->target * rows);
+            continue;
+        }
+        Branch leaves[SWEEP_ROWS];
+        for (int64_t row = 0; row < block->rows; row++) leaves[row] = tree->leaves[places[row]];
+        add_votes(step, block, 1, leaves);
     }
 }
 
@@ -152,7 +164,7 @@ static void walk_trees(const Trees *step, const Block *block) {
 
 static void write_outputs(const Trees *step, const Block *block) {
     const Forest *forest = step->layout->forest;
-    bool by_target = step->sweeps && step->layout->tree_targets;
+    bool by_target = step->sweeps && step->sweeps->by_target;
     int64_t width = scoring_width(&forest->scoring, forest->target_count);
     for (int64_t row = 0; row < block->rows; row++) {
         for (int64_t i = 0; i < forest->target_count; i++)
@@ -190,8 +202,10 @@ static int64_t walk_cost(const TreeLayout *layout, int64_t rows) {
 }
 
 static int64_t sweep_cost(const TreeLayout *layout, int64_t rows) {
-    int64_t size = (int64_t)layout->nodes.count / layout->forest->tree_count + 1;
-    return size * (8 + round_up(rows, SWEEP_ROW_STEP) / 6);
+    int64_t padded = round_up(rows, SWEEP_ROW_STEP);
+    int64_t cost = layout->sweeps->step_count * (3 + padded / 32) +
+                   (int64_t)layout->sweeps->scales.count * padded * 8;
+    return cost / layout->forest->tree_count + padded;
 }
 
 static Status run_trees(const void *arguments, const StepContext *context, Error *error) {
@@ -229,14 +243,19 @@ static Status run_one_row(const void *arguments, const StepContext *context, Err
     return SARD_OK;
 }
 
+static int64_t even_block(const Trees *step, int64_t least, int64_t most, int threads) {
+    most = clamp(MOST_KEYS / ((int64_t)step->layout->features.count + 1), least, most);
+    return divide_up(step->rows, round_up(divide_up(step->rows, most), threads));
+}
+
 static void choose_blocks(Trees *step, int threads) {
     const TreeLayout *layout = step->layout;
-    int64_t most =
-        clamp(MOST_KEYS / ((int64_t)layout->features.count + 1), SWEEP_ROW_STEP, SWEEP_ROWS);
-    step->block_rows = divide_up(step->rows, round_up(divide_up(step->rows, most), threads));
-    step->sweeps = step->rows > 1 && layout->steps && layout->forest->tree_count > 0 &&
-                   sweep_cost(layout, step->block_rows) < walk_cost(layout, step->block_rows);
-    if (step->sweeps) step->block_rows = round_up(step->block_rows, SWEEP_ROW_STEP);
+    int64_t swept = even_block(step, SWEEP_ROW_STEP, SWEEP_ROWS, threads);
+    if (layout->sweeps && sweep_cost(layout, swept) < walk_cost(layout, swept))
+        step->sweeps = layout->sweeps;
+    step->block_rows = step->sweeps
+                           ? round_up(swept, SWEEP_ROW_STEP)
+                           : even_block(step, LEAST_WALKED_ROWS, WALKS_AT_ONCE / 2, threads);
 }
 
 static Status bind_trees(const BindCall *call, Error *error) {

@@ -7,6 +7,12 @@ from support.graphs import REFERENCE, assert_close, noise, open_session, run
 from support.tuned import tuned_answers
 
 
+def assert_exact(model, feeds):
+    expected = run(model, feeds, **REFERENCE)
+    for outputs in tuned_answers(model, feeds):
+        assert_close(outputs, expected, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_random_forests_give_the_reference_answers_exactly(seed):
     rng = np.random.default_rng(seed)
@@ -17,10 +23,51 @@ def test_random_forests_give_the_reference_answers_exactly(seed):
         rng, trees=trees, splits=splits, features=features, targets=targets, all_vote=seed % 3 == 0
     )
     x = random_rows(rng, int(rng.choice([1, 2, 17, 128, 333])), features)
-    model, feeds = ml_op("TreeEnsembleRegressor", x, n_targets=targets, **forest)
-    expected = run(model, feeds, **REFERENCE)
-    for outputs in tuned_answers(model, feeds):
-        assert_close(outputs, expected, rtol=0, atol=0)
+    assert_exact(*ml_op("TreeEnsembleRegressor", x, n_targets=targets, **forest))
+
+
+@pytest.mark.parametrize("splits", [60, 255, 270])
+@pytest.mark.parametrize("rows", [70, 700])
+def test_more_thresholds_than_a_byte_can_rank(splits, rows):
+    rng = np.random.default_rng(splits)
+    forest = random_forest(rng, trees=40, splits=splits, features=2, targets=2)
+    thresholds = noise(len(forest["nodes_values"]))
+    forest["nodes_values"] = thresholds.tolist()
+    beside = [np.nextafter(thresholds, np.float32(side)) for side in (-np.inf, np.inf)]
+    x = rng.choice(np.concatenate([thresholds, *beside]), (rows, 2))
+    x[::9] = random_rows(rng, len(x[::9]), 2)
+    assert_exact(*ml_op("TreeEnsembleRegressor", x, n_targets=2, **forest))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_trees_whose_branches_meet(seed):
+    rng = np.random.default_rng(seed)
+    nodes, leaves = 30, 12
+    modes = rng.integers(7, size=nodes).astype(np.uint8)
+    sets = [[*rng.integers(6, size=rng.integers(4)), np.nan] for _ in range(sum(modes == 6))]
+    lists = {}
+    for side in ("true", "false"):
+        ahead = np.arange(nodes) + rng.integers(1, 5, nodes)
+        ends = (ahead >= nodes) | (rng.random(nodes) < 0.2)
+        lists[f"nodes_{side}leafs"] = ends.astype(int).tolist()
+        lists[f"nodes_{side}nodeids"] = np.where(ends, ahead % leaves, ahead).tolist()
+    x = rng.choice(np.float32([*range(6), np.nan]), (300, 4))
+    model, feeds = ml_op(
+        "TreeEnsemble",
+        x,
+        opset=5,
+        n_targets=1,
+        tree_roots=[0, nodes - 4],
+        nodes_modes=modes,
+        nodes_featureids=rng.integers(4, size=nodes).tolist(),
+        nodes_splits=rng.integers(6, size=nodes).astype(np.float32),
+        nodes_missing_value_tracks_true=rng.integers(2, size=nodes).tolist(),
+        membership_values=np.concatenate(sets, dtype=np.float32),
+        leaf_targetids=[0] * leaves,
+        leaf_weights=np.arange(leaves, dtype=np.float32),
+        **lists,
+    )
+    assert_exact(model, feeds)
 
 
 def test_a_row_scores_the_same_alone_in_a_batch_and_strided():

@@ -12,44 +12,61 @@ static void make_keys(int32_t *keys, int64_t count) {
     FOR_EACH_VECTOR(count, store_lanes(keys + i, keys_of(load_lanes(keys + i, lanes)), lanes));
 }
 
-INLINE void sweep_step(const SweepStep *step, const int32_t *keys, int64_t rows, int32_t *slots,
-                       bool off_is_slot, bool on_is_slot) {
-    const int32_t *column = keys + step->arc.column * rows;
-    const int32_t *off_slot = slots + (off_is_slot ? step->choices[0] * rows : 0);
-    const int32_t *on_slot = slots + (on_is_slot ? step->choices[1] * rows : 0);
-    int32_t *result = slots + step->slot * rows;
-    Words turn = words_broadcast_from(&step->arc.turn), last = words_broadcast(step->arc.last);
-    Vector off = (Vector)words_broadcast(step->choices[0]),
-           on = (Vector)words_broadcast(step->choices[1]);
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < rows; i += LANES) {
-        if (off_is_slot) off = vector_load(off_slot + i);
-        if (on_is_slot) on = vector_load(on_slot + i);
-        vector_store(result + i,
-                     select_above((Mask)(words_load(column + i) + turn), (Mask)last, off, on));
+// Several searches at once, since each step waits for a load.
+static void rank(const Scale *scale, const int32_t *keys, int64_t rows, uint8_t *ranks) {
+    enum { SEARCHES = 8 };
+    for (int64_t row = 0; row < rows; row += SEARCHES) {
+        uint32_t below[SEARCHES] = {0};
+        for (uint32_t half = (uint32_t)scale->size / 2; half > 0; half /= 2) {
+            const int32_t *cuts = scale->cuts + half - 1;
+            UNROLLED
+            for (int i = 0; i < SEARCHES; i++) {
+                below[i] += half & -(uint32_t)(cuts[below[i]] < keys[row + i]);
+                HIDE(below[i]);
+            }
+        }
+        UNROLLED for (int i = 0; i < SEARCHES; i++) ranks[row + i] = (uint8_t)below[i];
     }
 }
 
-INLINE void sweep_rows(const SweepStep *steps, int64_t count, const int32_t *keys, int64_t rows,
-                       int32_t *slots) {
-    for (const SweepStep *step = steps; step < steps + count; step++)
-        if (!step->is_slot[0] && !step->is_slot[1])
-            sweep_step(step, keys, rows, slots, false, false);
-        else if (!step->is_slot[0]) sweep_step(step, keys, rows, slots, false, true);
-        else sweep_step(step, keys, rows, slots, true, true);
+enum { VECTOR_ROWS = 4 * LANES, SWEEP_VECTORS = LANES == 16 ? 4 : 8 };
+
+typedef int8_t SignedBytes __attribute__((vector_size(VECTOR_ROWS)));
+
+INLINE void sweep_vectors(const SweepStep *steps, int64_t count, const uint8_t *ranks, int64_t rows,
+                          int vectors, uint8_t *places) {
+    SignedBytes at[SWEEP_VECTORS] = {0};
+    for (const SweepStep *step = steps; step < steps + count; step++) {
+        const uint8_t *own = ranks + step->scale * rows;
+        Bytes turn = (Bytes)words_broadcast_from(&step->turn);
+        SignedBytes last = (SignedBytes)words_broadcast_from(&step->last),
+                    from = (SignedBytes)words_broadcast_from(&step->from),
+                    to = (SignedBytes)words_broadcast_from(&step->to);
+        UNROLLED
+        for (int v = 0; v < vectors; v++) {
+            SignedBytes turned = (SignedBytes)((Bytes)words_load(own + v * VECTOR_ROWS) + turn);
+            SignedBytes moves = (at[v] == from) & (turned > last);
+            at[v] = (to & moves) | (at[v] & ~moves);
+        }
+    }
+    UNROLLED for (int v = 0; v < vectors; v++) words_store(places + v * VECTOR_ROWS, (Words)at[v]);
 }
 
-static void sweep(const SweepStep *steps, int64_t count, const int32_t *keys, int64_t rows,
-                  int32_t *slots) {
-    if (rows == SWEEP_ROWS) sweep_rows(steps, count, keys, SWEEP_ROWS, slots);
-    else sweep_rows(steps, count, keys, rows, slots);
+static void sweep(const SweepStep *steps, int64_t count, const uint8_t *ranks, int64_t rows,
+                  uint8_t *places) {
+    int64_t done = 0;
+    UNROLLED
+    for (int vectors = SWEEP_VECTORS; vectors * VECTOR_ROWS >= SWEEP_ROW_STEP; vectors /= 2)
+        for (; done + vectors * VECTOR_ROWS <= rows; done += vectors * VECTOR_ROWS)
+            sweep_vectors(steps, count, ranks + done, rows, vectors, places + done);
 }
 
-static void add(const void *floats, float *sums, int64_t count) {
-    FOR_EACH_VECTOR(count, store_lanes(sums + i,
-                                       load_lanes(sums + i, lanes) +
-                                           load_lanes((const float *)floats + i, lanes),
-                                       lanes));
+static void add_weights(const float *weights, const uint8_t *places, int64_t rows, float *sums) {
+    for (int64_t row = 0; row < rows; row += LANES) {
+        Vector chosen = vector_zero();
+        UNROLLED for (int i = 0; i < LANES; i++) chosen[i] = weights[places[row + i]];
+        vector_store(sums + row, vector_load(sums + row) + chosen);
+    }
 }
 
 // Several vectors at once, since each sum waits for its last addition.
@@ -74,4 +91,4 @@ static void squared_distances(const float *row, const float *matrix, int64_t fea
                   output + done);
 }
 
-const TreeKernels FOR_THIS_SET(trees) = {make_keys, sweep, add, squared_distances};
+const TreeKernels FOR_THIS_SET(trees) = {make_keys, rank, sweep, add_weights, squared_distances};
