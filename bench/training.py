@@ -15,55 +15,17 @@ import transformers
 
 import sard.torch
 from bench.report import duration
+from zoo.trainable import trainable
 
 BATCH, LENGTH, WORDS = 8, 128, 8192
 SIZES = {"hidden_size": 256, "num_hidden_layers": 4, "num_attention_heads": 4}
+MODELS = {
+    "bert": {"vocab_size": WORDS, "intermediate_size": 1024},
+    "gpt2": {"vocab_size": WORDS},
+    "llama": {"vocab_size": WORDS, "intermediate_size": 688, "num_key_value_heads": 2},
+    "vit": {"intermediate_size": 1024, "image_size": 88, "patch_size": 8, "num_labels": 10},
+}
 FEWEST_STEPS = 5
-
-
-def _bert(dropout: float) -> Any:
-    config = transformers.BertConfig(
-        **SIZES,
-        vocab_size=WORDS,
-        intermediate_size=1024,
-        hidden_dropout_prob=dropout,
-        attention_probs_dropout_prob=dropout,
-    )
-    return transformers.BertForMaskedLM(config)
-
-
-def _gpt2(dropout: float) -> Any:
-    config = transformers.GPT2Config(
-        **SIZES, vocab_size=WORDS, resid_pdrop=dropout, embd_pdrop=dropout, attn_pdrop=dropout
-    )
-    return transformers.GPT2LMHeadModel(config)
-
-
-def _llama(dropout: float) -> Any:
-    config = transformers.LlamaConfig(
-        **SIZES,
-        vocab_size=WORDS,
-        num_key_value_heads=2,
-        intermediate_size=688,
-        attention_dropout=dropout,
-    )
-    return transformers.LlamaForCausalLM(config)
-
-
-def _vit(dropout: float) -> Any:
-    config = transformers.ViTConfig(
-        **SIZES,
-        intermediate_size=1024,
-        image_size=88,
-        patch_size=8,
-        num_labels=10,
-        hidden_dropout_prob=dropout,
-        attention_probs_dropout_prob=dropout,
-    )
-    return transformers.ViTForImageClassification(config)
-
-
-MODELS = {"bert": _bert, "gpt2": _gpt2, "llama": _llama, "vit": _vit}
 
 
 def make_batch(name: str) -> dict[str, torch.Tensor]:
@@ -101,7 +63,7 @@ def check(eager: Any, fast: Any, losses: list[float], dropout: float) -> None:
 def prepare(name: str, dropout: float) -> list[Callable[[], float]]:
     """Eager's step and Sard's, checked and warm."""
     torch.manual_seed(0)
-    eager, batch = MODELS[name](dropout).train(), make_batch(name)
+    eager, batch = trainable(name, dropout, **SIZES, **MODELS[name]), make_batch(name)
     fast = sard.torch.accelerate(copy.deepcopy(eager))
     steps = [make_step(model, batch) for model in (eager, fast)]
     check(eager, fast, [step() for step in steps], dropout)

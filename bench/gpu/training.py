@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-import transformers
 
 import sard.torch
+from zoo.trainable import trainable
 
 WARM_UPS, ROUNDS, STEPS_PER_ROUND = 8, 5, 10
 LEAST_COSINE, LOSS_TOLERANCE = 0.999, 0.02
@@ -24,26 +24,24 @@ LEAST_COSINE, LOSS_TOLERANCE = 0.999, 0.02
 Batch = dict[str, torch.Tensor]
 
 
-def text(size: int, length: int, words: int) -> Batch:
-    tokens = torch.randint(words, (size, length))
+def text(model: Any, size: int, length: int) -> Batch:
+    tokens = torch.randint(model.config.vocab_size, (size, length))
     return {"input_ids": tokens, "labels": tokens}
 
 
 def gpt2() -> tuple[Any, Batch]:
-    config = transformers.GPT2Config(use_cache=False)
-    return transformers.GPT2LMHeadModel(config), text(8, 512, config.vocab_size)
+    model = trainable("gpt2", use_cache=False)
+    return model, text(model, 8, 512)
 
 
 def bert() -> tuple[Any, Batch]:
-    lengths = torch.randint(64, 129, (32, 1))
-    config = transformers.BertConfig()
-    batch = text(32, 128, config.vocab_size)
-    batch["attention_mask"] = (torch.arange(128) < lengths).long()
-    return transformers.BertForMaskedLM(config), batch
+    model, lengths = trainable("bert"), torch.randint(64, 129, (32, 1))
+    return model, text(model, 32, 128) | {"attention_mask": (torch.arange(128) < lengths).long()}
 
 
 def llama() -> tuple[Any, Batch]:
-    config = transformers.LlamaConfig(
+    model = trainable(
+        "llama",
         hidden_size=1024,
         intermediate_size=2816,
         num_hidden_layers=8,
@@ -51,14 +49,13 @@ def llama() -> tuple[Any, Batch]:
         num_key_value_heads=2,
         use_cache=False,
     )
-    return transformers.LlamaForCausalLM(config), text(4, 1024, config.vocab_size)
+    return model, text(model, 4, 1024)
 
 
 def vit() -> tuple[Any, Batch]:
     batch = {"pixel_values": torch.randn(32, 3, 224, 224), "labels": torch.randint(1000, (32,))}
     # Otherwise the model sets its problem type in the first step, and the second compiles again.
-    config = transformers.ViTConfig(num_labels=1000, problem_type="single_label_classification")
-    return transformers.ViTForImageClassification(config), batch
+    return trainable("vit", num_labels=1000, problem_type="single_label_classification"), batch
 
 
 MODELS = {"gpt2": gpt2, "bert": bert, "llama": llama, "vit": vit}
@@ -130,7 +127,7 @@ def gradient_cosine(name: str) -> float:
 def measure(name: str, contender: str) -> Result:
     model, batch = make(name)
     beside_at_start = memory_beside_pytorch()
-    step = stepper(CONTENDERS[contender](model.train()), batch)
+    step = stepper(CONTENDERS[contender](model), batch)
     first = seconds_for(step, 1)
     loss = statistics.mean(float(step()) for _ in range(WARM_UPS))
     seconds = statistics.median(seconds_for(step, STEPS_PER_ROUND) for _ in range(ROUNDS))

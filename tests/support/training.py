@@ -3,75 +3,24 @@
 import copy
 
 import torch
-import transformers
 
 import sard.torch
+from zoo.trainable import trainable
 
 WORDS = 101
-
-
-def _bert(dropout):
-    config = transformers.BertConfig(
-        vocab_size=WORDS,
-        hidden_size=32,
-        num_hidden_layers=2,
-        num_attention_heads=2,
-        intermediate_size=64,
-        hidden_dropout_prob=dropout,
-        attention_probs_dropout_prob=dropout,
-    )
-    return transformers.BertForMaskedLM(config)
-
-
-def _gpt2(dropout):
-    config = transformers.GPT2Config(
-        vocab_size=WORDS,
-        n_embd=32,
-        n_layer=2,
-        n_head=2,
-        resid_pdrop=dropout,
-        embd_pdrop=dropout,
-        attn_pdrop=dropout,
-        bos_token_id=0,
-        eos_token_id=0,
-    )
-    return transformers.GPT2LMHeadModel(config)
-
-
-def _llama(dropout):
-    config = transformers.LlamaConfig(
-        vocab_size=WORDS,
-        hidden_size=32,
-        num_hidden_layers=2,
-        num_attention_heads=4,
-        num_key_value_heads=2,
-        intermediate_size=56,
-        attention_dropout=dropout,
-    )
-    return transformers.LlamaForCausalLM(config)
-
-
-def _vit(dropout):
-    config = transformers.ViTConfig(
-        hidden_size=32,
-        num_hidden_layers=2,
-        num_attention_heads=2,
-        intermediate_size=64,
-        image_size=16,
-        patch_size=4,
-        num_labels=5,
-        hidden_dropout_prob=dropout,
-        attention_probs_dropout_prob=dropout,
-    )
-    return transformers.ViTForImageClassification(config)
-
-
-TRANSFORMERS = {"bert": _bert, "gpt2": _gpt2, "llama": _llama, "vit": _vit}
+SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+TEXT = SIZES | {"vocab_size": WORDS}
+TRANSFORMERS = {
+    "bert": TEXT | {"intermediate_size": 64},
+    "gpt2": TEXT | {"bos_token_id": 0, "eos_token_id": 0},
+    "llama": TEXT | {"num_attention_heads": 4, "num_key_value_heads": 2, "intermediate_size": 56},
+    "vit": SIZES | {"intermediate_size": 64, "image_size": 16, "patch_size": 4, "num_labels": 5},
+}
 
 
 def transformer(name, dropout=0.0):
     torch.manual_seed(0)
-    return TRANSFORMERS[name](dropout).train()
+    return trainable(name, dropout, **TRANSFORMERS[name])
 
 
 def batch_for(name, seed=0, size=3, length=19, device="cpu"):

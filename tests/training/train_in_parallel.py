@@ -12,7 +12,7 @@ import torch
 from torch import distributed
 from torch.nn.parallel import DistributedDataParallel
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.extend(map(str, Path(__file__).parents[1:3]))  # The tests, and the repository.
 import support.gpu  # noqa: F401
 from support.training import assert_close, assert_heavy_work_in_sard, batch_for, transformer
 
@@ -24,9 +24,8 @@ DEVICE = f"cuda:{os.environ['LOCAL_RANK']}" if USES_GPU else "cpu"
 
 
 def take_step(model, optimizer, step, rows):
-    words = batch_for("gpt2", step, SHARE * distributed.get_world_size(), device=DEVICE)[
-        "input_ids"
-    ]
+    size = SHARE * distributed.get_world_size()
+    words = batch_for("gpt2", step, size, device=DEVICE)["input_ids"]
     optimizer.zero_grad()
     model(input_ids=words[rows], labels=words[rows]).loss.backward()
     optimizer.step()

@@ -133,9 +133,8 @@ def attention(
     seed, stream = (_seeds.by_device[query.device], next(_seeds.streams)) if ratio else (None, 0)
     scale = 1 / math.sqrt(int(query.shape[3])) if scale is None else float(scale)
     by_token = (tensor.transpose(1, 2) for tensor in (query, key, value))
-    y = _Attention.apply(*by_token, attn_mask, seed, scale, is_causal, ratio, stream).transpose(
-        1, 2
-    )
+    y = _Attention.apply(*by_token, attn_mask, seed, scale, is_causal, ratio, stream)
+    y = y.transpose(1, 2)
     # The caller may take a view that relies on the layout that PyTorch's own kernels give.
     if is_flat:
         return y[0].contiguous()
