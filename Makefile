@@ -155,9 +155,8 @@ bench-training: developer-build ## A training step on the CPU, beside eager PyTo
 
 test-gpu: gpu-build ## The tests that need an NVIDIA GPU
 	$(GPU_PYTHON) -c 'import sys; sys.path.append("tests"); from support import gpu; gpu.require()'
-	$(GPU_PYTHON) -m pytest tests/cuda --numprocesses auto --maxprocesses 12 $(ARGS)
-	$(if $(ARGS),,$(GPU_PYTHON) -m pytest tests/torch tests/training -k 'cuda or trainers' --numprocesses 8)
-	$(GPU_PYTHON) -m pytest tests/torch -k cuda --numprocesses auto --maxprocesses 12 $(ARGS)
+	$(GPU_PYTHON) -m pytest tests/training tests/torch tests/cuda --numprocesses auto \
+		--maxprocesses 14 --dist worksteal -k 'cuda or trainers' $(ARGS)
 
 bench-gpu: gpu-build ## Sard beside PyTorch on an NVIDIA GPU; ARGS names the models
 	$(GPU_PYTHON) -m bench.gpu $(ARGS)
