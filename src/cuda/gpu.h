@@ -23,8 +23,7 @@ typedef struct {
     Map allocations; // By address.
     Allocation *spares[SIZE_CLASSES];
     size_t spare_bytes;
-    void *
-        idle_staging; // A list of pinned buffers, each of which starts with the next one's address.
+    void *idle_staging; // Pinned buffers, each of which starts with the next one's address.
 
     // Tables that take long to fill: kernels by source, and the libraries' plans by problem.
     Mutex build_lock;

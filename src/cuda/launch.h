@@ -98,7 +98,12 @@ void cuda_call_library(Binder *binder, const char *name, LibraryCall call, const
 // it gets. Their number changes seldom as the tasks grow, so that one graph serves many shapes.
 Geometry cuda_spread(Binder *binder, int64_t tasks, int per_block, unsigned threads);
 
-enum { BLOCK_THREADS = 256 };
+enum {
+    WARP = 32,
+    BLOCK_THREADS = 256,
+    TILE_ALIGNMENT = 1024, // Of shared memory that tensor cores read. Kernels need that to spare.
+};
+
 static inline Geometry cuda_each(Binder *binder, int64_t count) {
     return cuda_spread(binder, count, BLOCK_THREADS, BLOCK_THREADS);
 }

@@ -79,6 +79,7 @@ for way in STREAMS:
 made = dense_layers((9000,), 1096, 520, "Relu")
 add("stream bf16", "streamed_product", made, BFLOAT | {"gpu_products": STREAMS[0]})
 add("timed product", "cuBLASLt", dense_layers((2048,), 1024, 1024, "Relu"), {"tf32": 1})
+add("outer product", "pointwise", dense_layers((3, 50), 1, 40, "Tanh"), HALF)
 made = build_op("MatMul", [integers(-9, 9, 2, 70, 45), integers(-9, 9, 45, 33)])
 add("integer product", "plain_product", made)
 for first in (np.uint8, np.int8):
@@ -218,6 +219,20 @@ for label, options in {"fp32": {}, "fp16": HALF}.items():
     inputs = [noise(2, 16, 9, 7), noise(16, 8, 4, 4), noise(8)]
     made = build_op("ConvTranspose", inputs, constant=(1, 2), strides=[2, 2], pads=[1] * 4)
     add(f"transposed convolution {label}", "cuDNN", made, options)
+    inputs = [noise(2, 16, 9, 7), noise(16, 8, 3, 5), noise(8)]
+    made = build_op("ConvTranspose", inputs, constant=(1, 2), strides=[2, 2], pads=[0, 2, 1, 1])
+    add(f"unevenly trimmed convolution {label}", "cuDNN", made, options)
+
+
+def convolution_with_a_view_for_weights():
+    nodes = [op("Reshape", "flat shape", "w"), op("Conv", "x w", "y")]
+    feeds = {"x": noise(1, 64, 9, 9, dtype=np.float16)}
+    constants = {"flat": noise(64 * 64 * 9, dtype=np.float16), "shape": i64([64, 64, 3, 3])}
+    return build(nodes, feeds, ["y"], constants), feeds
+
+
+made = convolution_with_a_view_for_weights()
+add("weights that need a copy", "cuDNN", made, HALF | {"optimization": "none"})
 
 
 def attention(queries, keys, depth, heads=(4, 4), masked=False, **attributes):
@@ -254,6 +269,14 @@ for depth, options in [(64, HALF), (20, {})]:
     )
     add(f"cache of depth {depth}", "append_to_cache", made, options)
 add("deep attention", "plain_attention", attention(9, 33, 515))
+for depth in (160, 192, 256):
+    made = attention(70, 131, depth, masked=True, is_causal=1)
+    add(f"tiles of depth {depth}", "tiled_attention", made, HALF)
+for label, options in {"fp32": {}, "fp16": HALF}.items():
+    made = attention(130, 77, 512, masked=True, softcap=2.0)
+    add(f"deep attention as products {label}", "attention_weights", made, options)
+    made = attention(301, 301, 26, heads=(6, 2), is_causal=1)
+    add(f"odd attention as products {label}", "attention_weights", made, options)
 
 for width in (1, 7, 768, 1030, 8200, 50257):
     inputs = [noise(5, width) + 3, noise(width, seed=1), noise(width, seed=2)]

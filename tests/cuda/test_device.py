@@ -37,6 +37,16 @@ def test_a_mask_beyond_the_range_of_fp16_gives_no_nan_outside_attention_either()
     agrees_in_fp16([*nodes, op("Softmax", "s", "y")], {"x": X, "hidden": hidden}, constants)
 
 
+@pytest.mark.parametrize("options", [{"tf32": 1}, {"precision": "fp16"}, {"precision": "bf16"}])
+def test_the_angles_of_a_rotary_embedding_keep_all_their_bits(options):
+    nodes = [op("MatMul", "frequencies positions", "angles"), op("Transpose", "angles", "t")]
+    feeds = {"positions": f32([np.arange(8192)])}
+    constants = {"frequencies": f32(10000 ** -np.linspace(0, 1, 32))[:, None]}
+    model = build([*nodes, op("Cos", "t", "y")], feeds, ["y"], constants)
+    angles = constants["frequencies"] * feeds["positions"]
+    assert_near(on_gpu(model, **options).run(None, feeds), [np.cos(angles.T)], 1e-5)
+
+
 @pytest.mark.parametrize(
     ("precision", "least"), [("fp32", 0.999999), ("fp16", 0.999), ("bf16", 0.999)]
 )

@@ -75,6 +75,33 @@ struct Normalizer {
     DEVICE float operator()(float sum) const { return sound ? sum * factor : otherwise; }
 };
 
+// Turns dot products, which stand in the query's place, into weights. A warp takes a row.
+template <class Bias, class Output> DEVICE void attention_weights(const AttentionArguments &a) {
+    await_inputs();
+    FOR_EACH(thread, 32 * a.batch.count * a.queries) {
+        int64_t item = thread / 32;
+        int row = peel(item, a.queries), lane = threadIdx.x % 32;
+        const Item<float, float, float, Bias, Output> matrices(a, item);
+        const Sight sight(a, item);
+        int from = sight.first(row), to = sight.end(row);
+        auto score = [&](int key) {
+            float x = a.scale * *matrices.query.at(row, key);
+            if (a.softcap != 0) x = capped(x, a.softcap);
+            if constexpr (is_present<Bias>) x += widen(*matrices.bias.at(row, key));
+            return x;
+        };
+        float peak = -INFINITY, total = 0;
+        for (int key = from + lane; key < to; key += 32) peak = fmaxf(peak, score(key));
+        float zero = baseline(across<32>(peak, Largest()));
+        for (int key = from + lane; key < to; key += 32) total += quick_exp(score(key) - zero);
+        const Normalizer normalize(a, sight, row, across<32>(total, Sum()));
+        for (int key = lane; key < a.keys; key += 32) {
+            float weight = key >= from && key < to ? quick_exp(score(key) - zero) : 0;
+            *matrices.output.at(row, key) = convert<Output>(normalize(weight));
+        }
+    }
+}
+
 // A running softmax over some of a row's keys, with SETS sets of lanes of its weighted values.
 template <int SETS> struct Running {
     float peak = -INFINITY, total = 0;

@@ -16,8 +16,8 @@ DEVICE void run_kernel(void (*body)(const Arguments &), const uint64_t *source) 
             words[i + threadIdx.x] = source[i + threadIdx.x];
     __syncthreads();
     body(*(const Arguments *)words);
-    await_inputs(); // If it had nothing to do, the next kernel still relies on this one having
-                    // waited.
+    // If it had nothing to do, the next kernel still relies on this one having waited.
+    await_inputs();
 }
 
 #define KERNEL(name, threads, resident, ...)                        \

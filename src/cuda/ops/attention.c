@@ -1,14 +1,14 @@
 // Attention, on Sard's own kernels: they take any mask, and their sizes change without a new graph.
 #include "ops/attention.h"
 
-#include "cuda/ops/operands.h"
+#include "cuda/ops/product.h"
 
 #include <inttypes.h>
 
 // Beside ScaledAttention's inputs. All are given the batch's axes and two more.
 enum { OUTPUT = ATTENTION_LENGTHS + 1, OPERANDS };
 
-enum { DEEPEST = 2048, DEEPEST_TILED = 128, FEW_QUERIES = 4, TOKEN_TILE = 64, WARP = 32 };
+enum { DEEPEST = 2048, FEW_QUERIES = 4, TOKEN_TILE = 64 };
 
 static int64_t last_size(const Operand *operand) {
     return operand->tensor.dims[operand->tensor.rank - 1];
@@ -23,6 +23,7 @@ static void split_heads(Operand *operands, int axis, int64_t group) {
         operand_insert_axis(&operands[i], axis + 1, group, repeats ? 0 : tensor->strides[axis]);
         if (repeats) continue;
         tensor->dims[axis] /= group;
+        tensor->count /= group;
         tensor->strides[axis] *= group;
     }
 }
@@ -52,7 +53,7 @@ static Extent align_batches(Operand *operands, int64_t group) {
 static AttentionArguments *launch_tiled(Binder *binder, const AttentionArguments *plan,
                                         const Operand *operands) {
     static const DeviceCode code = {"tiled_attention.cuh", "tiled_attention", .checks = false};
-    enum { PANEL = 64, TILES = 5, TILE_ALIGNMENT = 1024 };
+    enum { PANEL = 64, TILES = 5 };
     int depth = (int)round_up(maximum(plan->depth, plan->value_depth), 16);
     int size = (int)element_size(operands->tensor.type);
     bool by_groups = binder_cuda(binder)->gpu->architecture == HOPPER && size == 2 &&
@@ -107,13 +108,63 @@ static AttentionArguments *launch_plain(Binder *binder, const AttentionArguments
                        queries, group, (int)divide_up(sets, group), truth(is_aligned), splits);
 }
 
-// Float32 takes three products for one, and only Hopper has room for its deepest tiles.
-static bool suits_tensor_cores(const Gpu *gpu, const AttentionArguments *plan, ElementType type) {
-    bool is_wide = type == SARD_FLOAT32;
-    return plan->scale > 0 && plan->queries > FEW_QUERIES * (is_wide ? 4 : 1) &&
+// Float32 takes three products for one, and only Hopper has room for the deepest tiles.
+static bool suits_tiles(const Gpu *gpu, const AttentionArguments *plan, ElementType type) {
+    int64_t row_bytes = maximum(plan->depth, plan->value_depth) * (int64_t)element_size(type);
+    return plan->scale > 0 && plan->queries > FEW_QUERIES * (type == SARD_FLOAT32 ? 4 : 1) &&
            plan->depth % LANES == 0 && plan->value_depth % LANES == 0 &&
-           maximum(plan->depth, plan->value_depth) <=
-               DEEPEST_TILED / (is_wide && gpu->architecture != HOPPER ? 2 : 1);
+           row_bytes <= (gpu->architecture == HOPPER ? 512 : 256);
+}
+
+static double operation_count(const AttentionArguments *plan) {
+    return 2.0 * (double)plan->batch.count * plan->queries * plan->keys *
+           (plan->depth + plan->value_depth);
+}
+
+static void link_operands(Binder *binder, AttentionArguments *arguments,
+                          const AttentionArguments *plan, const Operand *operands) {
+    *arguments = *plan;
+    Strided *sites[OPERANDS] = {&arguments->query, &arguments->key,     &arguments->value,
+                                &arguments->bias,  &arguments->offsets, &arguments->lengths,
+                                &arguments->output};
+    for (int i = 0; i < OPERANDS; i++) cuda_link_strided(binder, sites[i], &operands[i]);
+}
+
+// A product reads every value, so there must be none that a length leaves undefined.
+static bool suits_products(const AttentionArguments *plan, const Operand *operands) {
+    const double much_work = 1e8, most_weights = 1 << 30;
+    return plan->queries > 4 * FEW_QUERIES && !is_present(&operands[ATTENTION_LENGTHS]) &&
+           operation_count(plan) >= much_work &&
+           (double)plan->batch.count * plan->queries * plan->keys <= most_weights;
+}
+
+// For heads that no tile fits: two products, with the weights in memory between them.
+static Status bind_as_products(Binder *binder, const AttentionArguments *plan,
+                               const Operand *operands, ElementType type, Error *error) {
+    static const DeviceCode code = {"attention.cuh", "attention_weights", .checks = false};
+    Tensor square = operands[OUTPUT].tensor;
+    square.dims[square.rank - 1] = plan->keys;
+    Product compare = {operands[ATTENTION_QUERY], operands[ATTENTION_KEY],
+                       cuda_temporary(binder, SARD_FLOAT32, &square, NULL), .ending = {.alpha = 1}};
+    Product weigh = {cuda_temporary(binder, type, &square, NULL), operands[ATTENTION_VALUE],
+                     cuda_temporary(binder, type, &operands[OUTPUT].tensor, NULL),
+                     .ending = {.alpha = 1}};
+    operand_move_axis_last(&compare.weights, square.rank - 2);
+    TRY(cuda_bind_batched_product(binder, &compare, type, error));
+
+    Operand softmax[OPERANDS] = {[ATTENTION_QUERY] = compare.output,
+                                 [ATTENTION_BIAS] = operands[ATTENTION_BIAS],
+                                 [ATTENTION_OFFSETS] = operands[ATTENTION_OFFSETS],
+                                 [OUTPUT] = weigh.input};
+    Geometry geometry = cuda_each(binder, WARP * plan->batch.count * plan->queries);
+    link_operands(binder,
+                  CUDA_LAUNCH(binder, &code, geometry, AttentionArguments, "%s, %s",
+                              type_of(&softmax[ATTENTION_BIAS]), type_of(&softmax[OUTPUT])),
+                  plan, softmax);
+
+    TRY(cuda_bind_batched_product(binder, &weigh, type, error));
+    cuda_bind_copy(binder, &weigh.output, &operands[OUTPUT]);
+    return SARD_OK;
 }
 
 static Status check_sizes(const BindCall *call, Error *error) {
@@ -151,21 +202,17 @@ static Status bind_attention(const BindCall *call, Error *error) {
                                .zero_nan_weights = attention->zero_nan_weights,
                                .zero_masked_rows = attention->zero_masked_rows};
     ElementType type = product_type(cuda_backend(call->backend), operands[0].tensor.type);
-    bool is_tiled = suits_tensor_cores(binder_cuda(binder)->gpu, &plan, type);
+    bool is_tiled = suits_tiles(binder_cuda(binder)->gpu, &plan, type);
     for (int i = 0; i <= ATTENTION_VALUE && is_tiled; i++)
         if (operands[i].tensor.type != type || !cuda_has_aligned_rows(&operands[i]))
             operands[i] = cuda_arrange(binder, &operands[i], type, NULL);
     plan.batch = align_batches(operands, attention->group);
+    if (!is_tiled && suits_products(&plan, operands))
+        return bind_as_products(binder, &plan, operands, type, error);
 
-    AttentionArguments *arguments =
-        (is_tiled ? launch_tiled : launch_plain)(binder, &plan, operands);
-    *arguments = plan;
-    Strided *sites[OPERANDS] = {&arguments->query, &arguments->key,     &arguments->value,
-                                &arguments->bias,  &arguments->offsets, &arguments->lengths,
-                                &arguments->output};
-    for (int i = 0; i < OPERANDS; i++) cuda_link_strided(binder, sites[i], &operands[i]);
-    binder_count_operations(binder, 2.0 * (double)plan.batch.count * plan.queries * plan.keys *
-                                        (plan.depth + plan.value_depth));
+    link_operands(binder, (is_tiled ? launch_tiled : launch_plain)(binder, &plan, operands), &plan,
+                  operands);
+    binder_count_operations(binder, operation_count(&plan));
     return SARD_OK;
 }
 

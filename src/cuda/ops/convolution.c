@@ -105,10 +105,18 @@ static Status bind_as_product(const Convolution *c, Error *error) {
 
 // ---- On Sard's kernels ----
 
+// The kernels read them before the step in front has finished, so a copy would come too late.
+static bool has_packed_weights(const Convolution *c) {
+    Operand filters = c->weights;
+    operand_move_axis_last(&filters, 1);
+    return cuda_is_constant(&filters) && tensor_is_dense(&filters.tensor) &&
+           cuda_has_aligned_rows(&filters);
+}
+
 static bool suits_own_ways(const Convolution *c, Error *error) {
     WindowArguments unused;
     const Tensor *weights = &c->weights.tensor;
-    return c->rank == 4 && c->group == 1 && !c->is_transposed && cuda_is_constant(&c->weights) &&
+    return c->rank == 4 && c->group == 1 && !c->is_transposed && has_packed_weights(c) &&
            weights->type == c->type && weights->dims[1] % LANES == 0 &&
            c->input.tensor.count <= 1 << 30 &&
            !cuda_window_arguments(c->axes, &c->output.tensor, &unused, error) &&
@@ -175,62 +183,101 @@ static void pad_unevenly(Convolution *c) {
     c->input = padded;
 }
 
+// A transposed one is left untrimmed there instead. Notes where the wanted part starts.
+static void trim_unevenly(Convolution *c, int64_t *starts) {
+    for (int i = 0; i < c->rank - 2; i++) {
+        WindowAxis *axis = &c->axes[i];
+        if (pads_evenly(c, axis) || axis->pad_before < 0) continue;
+        starts[2 + i] = axis->pad_before;
+        axis->output =
+            maximum(axis->pad_before + axis->output,
+                    (axis->input - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1);
+        axis->pad_before = 0;
+    }
+}
+
+// Without the ending. False if cuDNN cannot do it.
+static bool describe(const Convolution *c, Way way, DnnProblem *problem) {
+    *problem = (DnnProblem){.type = c->type,
+                            .tf32 = c->type == SARD_FLOAT32 && binder_cuda(c->binder)->options.tf32,
+                            .is_transposed = c->is_transposed,
+                            .rank = c->rank,
+                            .choice = way - WAY_LIBRARY};
+    for (int i = 0; i < c->rank; i++) {
+        problem->input[i] = c->input.tensor.dims[i];
+        problem->weights[i] = c->weights.tensor.dims[i];
+        problem->output[i] = i < 2 ? c->output.tensor.dims[i] : c->axes[i - 2].output;
+    }
+    for (int i = 0; i < c->rank - 2; i++) {
+        if (!pads_evenly(c, &c->axes[i])) return false;
+        problem->pads[i] = c->axes[i].pad_before;
+        problem->strides[i] = c->axes[i].stride;
+        problem->dilations[i] = c->axes[i].dilation;
+    }
+    return true;
+}
+
+// Where a further pass is needed anyway, it may as well do the whole ending.
+static DnnProblem with_ending(const Convolution *c, DnnProblem problem) {
+    const Ending *ending = &c->ending;
+    Function activation = ending->activation.function;
+    if (c->is_transposed || c->output.tensor.type != c->type || ending->inner.function ||
+        (activation != FUNCTION_IDENTITY && activation != FUNCTION_RELU))
+        return problem;
+    problem.has_bias = is_present(&ending->bias);
+    problem.has_residual = is_present(&ending->residual);
+    problem.has_relu = activation == FUNCTION_RELU;
+    return problem;
+}
+
 static Operand for_library(const Convolution *c, const Operand *operand, const int *order) {
     Operand arranged = cuda_arrange(c->binder, operand, c->type, order);
     return cuda_settle(c->binder, &arranged);
 }
 
-static Status bind_on_library(Convolution *c, Way way, bool *done, Error *error) {
-    const CudaBackend *backend = binder_cuda(c->binder);
-    if (!c->is_transposed) pad_unevenly(c);
-    DnnProblem problem = {.type = c->type,
-                          .tf32 = c->type == SARD_FLOAT32 && backend->options.tf32,
-                          .is_transposed = c->is_transposed,
-                          .rank = c->rank,
-                          .choice = way - WAY_LIBRARY};
-    for (int i = 0; i < c->rank; i++) {
-        problem.input[i] = c->input.tensor.dims[i];
-        problem.weights[i] = c->weights.tensor.dims[i];
-        problem.output[i] = c->output.tensor.dims[i];
-        if (i < 2) continue;
-        if (!pads_evenly(c, &c->axes[i - 2])) return SARD_OK;
-        problem.pads[i - 2] = c->axes[i - 2].pad_before;
-        problem.strides[i - 2] = c->axes[i - 2].stride;
-        problem.dilations[i - 2] = c->axes[i - 2].dilation;
-    }
-    Ending left = c->ending;
-    DnnProblem fused = problem;
-    // Where a further pass is needed anyway, it may as well do the whole ending.
-    if (!c->is_transposed && c->output.tensor.type == c->type && !left.inner.function &&
-        (left.activation.function == FUNCTION_IDENTITY ||
-         left.activation.function == FUNCTION_RELU)) {
-        fused.has_bias = is_present(&left.bias);
-        fused.has_residual = is_present(&left.residual);
-        fused.has_relu = left.activation.function == FUNCTION_RELU;
-    }
-    const DnnPlan *plan;
-    TRY(dnn_plan(backend, &fused, &plan, error));
-    if (!plan->is_supported) TRY(dnn_plan(backend, &problem, &plan, error));
-    if (!plan->is_supported) return SARD_OK;
-
+// Returns the library's result, and takes from the convolution's ending what that includes.
+static Operand call_library(Convolution *c, const DnnPlan *plan) {
+    Ending *left = &c->ending;
     Operand operands[CALL_POINTERS] = {for_library(c, &c->input, c->order),
                                        for_library(c, &c->weights, c->order),
                                        [CALL_OUTPUT] = c->output};
-    if (plan->problem.has_bias)
-        operands[CALL_BIAS] = for_library(c, &left.bias, NULL), left.bias = (Operand){0};
-    if (plan->problem.has_residual)
-        operands[CALL_RESIDUAL] = for_library(c, &left.residual, c->order),
-        left.residual = (Operand){0};
-    if (plan->problem.has_relu) left.activation.function = FUNCTION_IDENTITY;
-    if (c->output.tensor.type != c->type)
-        operands[CALL_OUTPUT] = cuda_temporary(c->binder, c->type, &c->output.tensor, c->order);
+    if (plan->problem.has_bias) {
+        operands[CALL_BIAS] = for_library(c, &left->bias, NULL);
+        left->bias = (Operand){0};
+    }
+    if (plan->problem.has_residual) {
+        operands[CALL_RESIDUAL] = for_library(c, &left->residual, c->order);
+        left->residual = (Operand){0};
+    }
+    if (plan->problem.has_relu) left->activation.function = FUNCTION_IDENTITY;
+    Tensor sum = tensor_dense(c->type, c->rank, plan->problem.output, NULL);
+    if (c->output.tensor.type != sum.type || !tensor_same_dims(&c->output.tensor, &sum))
+        operands[CALL_OUTPUT] = cuda_temporary(c->binder, sum.type, &sum, c->order);
     if (plan->workspace_size)
         operands[CALL_WORKSPACE] =
             binder_temporary(c->binder, SARD_UINT8, 1, &plan->workspace_size);
     cuda_call_library(c->binder, "cuDNN", (LibraryCall){dnn_enqueue, plan, .open = dnn_open},
                       operands);
     binder_count_operations(c->binder, operation_count(c));
-    bind_image_ending(c->binder, &operands[CALL_OUTPUT], left, &c->output);
+    return operands[CALL_OUTPUT];
+}
+
+static Status bind_on_library(Convolution *c, Way way, bool *done, Error *error) {
+    int64_t starts[MAX_RANK] = {0};
+    if (c->is_transposed) trim_unevenly(c, starts);
+    else pad_unevenly(c);
+    DnnProblem bare;
+    if (!describe(c, way, &bare)) return SARD_OK;
+    DnnProblem fused = with_ending(c, bare);
+    const DnnPlan *plan;
+    TRY(dnn_plan(binder_cuda(c->binder), &fused, &plan, error));
+    if (!plan->is_supported) TRY(dnn_plan(binder_cuda(c->binder), &bare, &plan, error));
+    if (!plan->is_supported) return SARD_OK;
+
+    Operand sum = call_library(c, plan);
+    for (int i = 2; i < c->rank; i++)
+        sum = operand_part(&sum, i, starts[i], c->output.tensor.dims[i]);
+    bind_image_ending(c->binder, &sum, c->ending, &c->output);
     *done = true;
     return SARD_OK;
 }
@@ -271,13 +318,12 @@ static void match_packing(Convolution *c, const Node *node) {
     input->dims[3] /= 2;
     input->strides[3] *= 2;
     WindowAxis *axis = &c->axes[1];
-    *axis = (WindowAxis){input->dims[3],
-                         axis->output,
-                         packed->tensor.dims[3],
-                         1,
-                         1,
-                         divide_up(axis->pad_before, 2),
-                         0};
+    *axis = (WindowAxis){.input = input->dims[3],
+                         .output = axis->output,
+                         .kernel = packed->tensor.dims[3],
+                         .stride = 1,
+                         .dilation = 1,
+                         .pad_before = divide_up(axis->pad_before, 2)};
     axis->pad_after = maximum(axis->output + axis->kernel - 1 - axis->input - axis->pad_before, 0);
 }
 

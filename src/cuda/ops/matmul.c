@@ -67,6 +67,35 @@ static Status bind_matmul(const BindCall *call, Error *error) {
     return SARD_OK;
 }
 
+// ---- With a depth of one ----
+
+// That is how rotary embeddings multiply positions and frequencies, which tensor cores would round
+// so far that the angles meant nothing.
+static bool is_outer_product(const Node *node) {
+    if (!node_is(node, "MatMul")) return false;
+    const Shape *a = &node->inputs[MATMUL_A]->shape, *b = &node->inputs[MATMUL_B]->shape;
+    bool is_transposed = ((const MatMul *)node->attributes)->transpose_b;
+    return a->rank >= 2 && b->rank >= 2 && type_in(a->type, TYPES_FLOAT) &&
+           (dim_is(a->dims[a->rank - 1], 1) || dim_is(b->dims[b->rank - 2 + is_transposed], 1));
+}
+
+static Status bind_outer_product(const BindCall *call, Error *error) {
+    (void)error;
+    const MatMul *matmul = call->attributes;
+    Binder *binder = call->binder;
+    Operand a = call->inputs[MATMUL_A], b = call->inputs[MATMUL_B];
+    Tensor shape = as_matrices(matmul, &a, &b);
+    Ending ending = ending_of(call, matmul->alpha);
+    const Operand *output = cuda_allocate(call, 0, NULL);
+    ElementType wide = output->tensor.type == SARD_FLOAT64 ? SARD_FLOAT64 : SARD_FLOAT32;
+    Operand sum = ending_is_empty(&ending) ? *output : cuda_temporary(binder, wide, &shape, NULL);
+    cuda_bind_affine(binder, &a, &b, &(Operand){0}, &sum);
+    if (!ending_is_empty(&ending)) cuda_bind_ending(binder, &sum, &ending, output);
+    return SARD_OK;
+}
+
+// ---- Weights ----
+
 // Tensor cores and Sard's own kernels all want each column's weights side by side.
 static Status pack_weights(CudaBackend *backend, Graph *graph, Node *node, Error *error) {
     const MatMul *matmul = node->attributes;
@@ -87,6 +116,8 @@ static Status pack_matmul(CudaBackend *backend, Graph *graph, Node *node, Error 
                         (WeightForm){.type = node->outputs[0]->shape.type}, error);
 }
 
+// ---- Integers ----
+
 // A zero point is one number, or one for each row of a or each column of b.
 static Status bind_integer_matmul(const BindCall *call, Error *error) {
     (void)error;
@@ -96,16 +127,17 @@ static Status bind_integer_matmul(const BindCall *call, Error *error) {
     Tensor shape = as_matrices(call->attributes, &a, &b);
     Operand output =
         cuda_reshape(call->binder, cuda_allocate(call, 0, NULL), shape.rank, shape.dims);
-    cuda_bind_plain_product(call->binder,
-                            (Operand[]){with_batch(&a, &a, &shape), with_batch(&b, &b, &shape),
-                                        with_batch(&a_zero, &a, &shape),
-                                        with_batch(&b_zero, &b, &shape), output});
+    Operand operands[PLAIN_OPERANDS] = {output, with_batch(&a, &a, &shape),
+                                        with_batch(&b, &b, &shape), with_batch(&a_zero, &a, &shape),
+                                        with_batch(&b_zero, &b, &shape)};
+    cuda_bind_plain_product(call->binder, operands);
     return SARD_OK;
 }
 
 static bool is_unfused(const Node *node) { return !node->inputs[INTEGER_SCALE]; }
 
 const GpuOperator gpu_matmul_operators[] = {
+    {BINDS(bind_outer_product), .matches = is_outer_product, .types = TYPES_MIXED},
     {BINDS(bind_matmul), .name = "MatMul", .types = TYPES_PRODUCT, .pack = pack_matmul},
     {BINDS(bind_integer_matmul), .name = "MatMulInteger", .accepts = is_unfused,
      .pack = pack_weights},

@@ -95,7 +95,7 @@ static inline FunctionNumbers cuda_function_numbers(const Ending *ending) {
 void cuda_bind_ending(Binder *binder, const Operand *sum, const Ending *ending,
                       const Operand *output);
 
-// output = x * scale + bias
+// output = x * scale + bias, where the bias may be absent.
 void cuda_bind_affine(Binder *binder, const Operand *x, const Operand *scale, const Operand *bias,
                       const Operand *output);
 

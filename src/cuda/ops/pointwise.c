@@ -221,11 +221,13 @@ void cuda_bind_ending(Binder *binder, const Operand *sum, const Ending *ending,
 
 void cuda_bind_affine(Binder *binder, const Operand *x, const Operand *scale, const Operand *bias,
                       const Operand *output) {
-    const char *preamble = arena_format(binder_arena(binder),
-                                        "%s, auto x, auto scale, auto bias) {\nreturn widen(x) * "
-                                        "widen(scale) + widen(bias);\n}};\n",
-                                        formula_start);
-    bind_formula(binder, &(Generated){.text = preamble}, (Operand[]){*x, *scale, *bias}, 3, output);
+    const char *preamble =
+        arena_format(binder_arena(binder),
+                     "%s, auto x, auto scale, auto... bias) {\nreturn ((widen(x) "
+                     "* widen(scale)) + ... + widen(bias));\n}};\n",
+                     formula_start);
+    bind_formula(binder, &(Generated){.text = preamble}, (Operand[]){*x, *scale, *bias},
+                 2 + is_present(bias), output);
 }
 
 // ---- Operators ----

@@ -3,7 +3,7 @@
 #include "cuda/ops/tuning.h"
 #include "ops/quantized.h"
 
-enum { WARP = 32, COLUMNS_PER_BLOCK = 4, PLAIN_TILE = 32, BYTE_TILE = 64 };
+enum { COLUMNS_PER_BLOCK = 4, PLAIN_TILE = 32, BYTE_TILE = 64 };
 
 Label cuda_finish_type(const Product *product) {
     const Ending *ending = &product->ending;
@@ -83,30 +83,29 @@ static bool suits_byte_product(const Operand *a, Operand b) {
            cuda_has_aligned_rows(&b);
 }
 
-void cuda_bind_plain_product(Binder *binder, Operand operands[5]) {
+void cuda_bind_plain_product(Binder *binder, Operand operands[PLAIN_OPERANDS]) {
     static const DeviceCode plain = {"product.cuh", "plain_product", .checks = false},
                             bytes = {"quantized.cuh", "byte_product", .checks = false};
-    bool has_bytes =
-        operands[4].tensor.type == SARD_INT32 && suits_byte_product(&operands[0], operands[1]);
+    const Operand *output = &operands[PLAIN_OUTPUT], *a = &operands[PLAIN_A],
+                  *b = &operands[PLAIN_B];
+    bool has_bytes = output->tensor.type == SARD_INT32 && suits_byte_product(a, *b);
     int tile = has_bytes ? BYTE_TILE : PLAIN_TILE;
-    Operand ordered[] = {operands[4], operands[0], operands[1], operands[2], operands[3]};
-    Extent batch = operands_coalesce(ordered, COUNT_OF(ordered), 2);
-    const int64_t *sizes = ordered[0].tensor.dims + batch.rank;
+    Extent batch = operands_coalesce(operands, PLAIN_OPERANDS, 2);
+    const int64_t *sizes = output->tensor.dims + batch.rank;
     int64_t tiles = batch.count * divide_up(sizes[0], tile) * divide_up(sizes[1], tile);
-    PlainProductArguments *arguments = CUDA_LAUNCH(
-        binder, has_bytes ? &bytes : &plain,
-        cuda_spread(binder, tiles, 1, has_bytes ? 4 * WARP : BLOCK_THREADS), PlainProductArguments,
-        "%s, %s, %s", type_of(&operands[0]), type_of(&operands[1]), type_of(&operands[4]));
+    PlainProductArguments *arguments =
+        CUDA_LAUNCH(binder, has_bytes ? &bytes : &plain,
+                    cuda_spread(binder, tiles, 1, has_bytes ? 4 * WARP : BLOCK_THREADS),
+                    PlainProductArguments, "%s, %s, %s", type_of(a), type_of(b), type_of(output));
     *arguments = (PlainProductArguments){.batch = batch,
                                          .rows = sizes[0],
                                          .columns = sizes[1],
-                                         .depth = ordered[1].tensor.dims[batch.rank + 1]};
+                                         .depth = a->tensor.dims[batch.rank + 1]};
     Strided *sites[] = {&arguments->a, &arguments->b, &arguments->a_zero, &arguments->b_zero};
     for (size_t i = 0; i < COUNT_OF(sites); i++)
-        cuda_link_strided(binder, sites[i], &ordered[i + 1]);
-    cuda_link(binder, &arguments->output, &ordered[0]);
-    binder_count_operations(binder,
-                            2.0 * (double)ordered[0].tensor.count * (double)arguments->depth);
+        cuda_link_strided(binder, sites[i], &operands[PLAIN_A + i]);
+    cuda_link(binder, &arguments->output, output);
+    binder_count_operations(binder, 2.0 * (double)output->tensor.count * (double)arguments->depth);
 }
 
 bool cuda_has_own_ways(Binder *binder, ElementType type, int64_t rows, int64_t columns,
@@ -155,9 +154,9 @@ static Status bind_fastest(Binder *binder, const Product *product, ElementType t
     bool done;
     TRY(cuda_bind_fastest(binder, product, &contest, &done, error));
     if (done) return SARD_OK;
-    cuda_bind_plain_product(binder, (Operand[5]){cuda_convert(binder, &product->input, type),
-                                                 cuda_convert(binder, &product->weights, type),
-                                                 [4] = *output});
+    Operand operands[PLAIN_OPERANDS] = {*output, cuda_convert(binder, &product->input, type),
+                                        cuda_convert(binder, &product->weights, type)};
+    cuda_bind_plain_product(binder, operands);
     if (!ending_is_empty(&product->ending))
         cuda_bind_ending(binder, output, &product->ending, output);
     return SARD_OK;

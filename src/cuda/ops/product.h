@@ -19,8 +19,9 @@ Status cuda_bind_batched_product(Binder *binder, const Product *product, Element
                                  Error *error);
 
 // For integers too: the product of the factors less their zero points, which have their dimensions
-// or are absent. The operands are a, b, a's zeros, b's zeros and the dense output.
-void cuda_bind_plain_product(Binder *binder, Operand operands[5]);
+// or are absent. The output is dense.
+enum { PLAIN_OUTPUT, PLAIN_A, PLAIN_B, PLAIN_A_ZERO, PLAIN_B_ZERO, PLAIN_OPERANDS };
+void cuda_bind_plain_product(Binder *binder, Operand operands[PLAIN_OPERANDS]);
 
 // Fills in the ending for a kernel that fuses it, and gives the type that names it on the device.
 Label cuda_finish_type(const Product *product);

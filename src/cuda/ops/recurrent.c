@@ -52,7 +52,7 @@ static void bind_phase(const BindCall *call, const Layer *layer, const char *pha
     const int64_t *dims = layer->cell.tensor.dims;
     Geometry geometry = {.blocks = {(unsigned)divide_up(dims[1], SEQUENCES),
                                     (unsigned)divide_up(dims[2], WARPS), (unsigned)dims[0]},
-                         .threads = 32 * WARPS};
+                         .threads = WARP * WARPS};
     RecurrentArguments *arguments =
         CUDA_LAUNCH(binder, &code, geometry, RecurrentArguments, "%s, %s, %s",
                     type_of(&call->inputs[RECURRENT_INPUT]), type_of(&layer->recurrence), phase);

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { EACH_THREAD = 8, EACH_PART = 16384, ENOUGH_BLOCKS = 256, WARP = 32 };
+enum { EACH_THREAD = 8, EACH_PART = 16384, ENOUGH_BLOCKS = 256 };
 
 static int64_t power_of_two_from(int64_t count) {
     int64_t power = 1;

@@ -7,7 +7,7 @@ enum { ROW_OUTPUT, ROW_INPUT, ROW_SCALE, ROW_BIAS, ROW_OPERANDS };
 // The operands have the same dimensions, and their last axis is the row.
 static RowArguments *bind_rows(Binder *binder, const char *function, const char *types,
                                Operand *operands) {
-    enum { WARP = 32, MOST_KEPT = 4, WARP_BLOCK = 128, LONG_BLOCK = 256, LONGEST_BLOCK = 1024 };
+    enum { MOST_KEPT = 4, WARP_BLOCK = 128, LONG_BLOCK = 256, LONGEST_BLOCK = 1024 };
     Extent rows = operands_coalesce(operands, ROW_OPERANDS, 1);
     int64_t width = operands[0].tensor.dims[rows.rank], sets = divide_up(width, LANES);
     int group = sets <= WARP * MOST_KEPT         ? WARP

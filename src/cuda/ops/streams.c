@@ -1,13 +1,7 @@
 // Binds streamed_product.cuh.
 #include "cuda/ops/product.h"
 
-enum {
-    SLICE_BYTES = 128,
-    RING_ALIGNMENT = 1024,
-    SHARED_BYTES = 224 << 10,
-    MOST_STAGES = 8,
-    THREADS = 2 * 128 + 32
-};
+enum { SLICE_BYTES = 128, SHARED_BYTES = 224 << 10, MOST_STAGES = 8, THREADS = 2 * 128 + WARP };
 
 // The rows and columns of each group of warps, and whether the two share a tile.
 typedef struct {
@@ -92,7 +86,7 @@ bool cuda_bind_stream(Binder *binder, const Product *product, const Patches *pat
     Geometry geometry = {.blocks = {(unsigned)binder_cuda(binder)->gpu->multiprocessors},
                          .threads = THREADS,
                          .shared_bytes =
-                             (unsigned)(stages * stage_bytes + panel_bytes + RING_ALIGNMENT)};
+                             (unsigned)(stages * stage_bytes + panel_bytes + TILE_ALIGNMENT)};
     StreamArguments *arguments = CUDA_LAUNCH(
         binder, &code, geometry, StreamArguments, "%s, function::%s, function::%s, %d, %d, %d, %s",
         type_of(&product->weights), function_names[ending->inner.function],

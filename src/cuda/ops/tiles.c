@@ -1,14 +1,7 @@
 // Chooses tiles for tiled_product.cuh, by a model of its time on an H100.
 #include "cuda/ops/product.h"
 
-enum {
-    COPIERS = 128,
-    SLICE = 64,
-    SLICE_BYTES = 128,
-    TILE_ALIGNMENT = 1024,
-    FEWEST_STAGES = 3,
-    LARGEST_CLUSTER = 8
-};
+enum { COPIERS = 128, SLICE = 64, SLICE_BYTES = 128, FEWEST_STAGES = 3, LARGEST_CLUSTER = 8 };
 
 typedef struct {
     int rows, columns, stages, splits;

@@ -3,8 +3,6 @@
 
 #include <inttypes.h>
 
-enum { WARP = 32 };
-
 bool cuda_has_no_doubles(const Node *node) {
     return node->outputs[0]->shape.type != SARD_FLOAT64 &&
            node->inputs[0]->shape.type != SARD_FLOAT64;

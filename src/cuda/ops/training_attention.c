@@ -139,7 +139,7 @@ static TrainingAttentionArguments describe(const Attention *work) {
 }
 
 static TrainingAttentionArguments *launch(const Attention *work, const Pass *pass, int deepest) {
-    enum { TILE_ALIGNMENT = 1024, PADDING = 16, PASSING_TILES = 4, PASSING_BYTES = 8192 };
+    enum { PADDING = 16, PASSING_TILES = 4, PASSING_BYTES = 8192 };
     const Tensor *held = &work->heads[pass->holds_keys ? DKEY : QUERY].tensor;
     int depth = (int)round_up(maximum(deepest, 1), deepest > 128 ? 64 : 32);
     int row_bytes = depth * (int)element_size(held->type), span = HELD_TOKENS;
