@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define ORT_API_VERSION 31
+#define ORT_API_VERSION 32
 
 // What a path is made of.
 #ifdef _WIN32

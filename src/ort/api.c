@@ -55,7 +55,7 @@ static const OrtApi *get_api(uint32_t version) {
 }
 
 // Clients read the version of the API from it.
-static const char *get_version(void) { return "1.31.1"; }
+static const char *get_version(void) { return "1.32.0"; }
 
 const OrtApiBase *OrtGetApiBase(void) {
     static const OrtApiBase base = {get_api, get_version};

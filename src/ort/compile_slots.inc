@@ -24,3 +24,6 @@ MISSING(ModelCompilationOptions_SetWeightlessEnabled)
 MISSING(ModelCompilationOptions_SetEpContextDataWriteFunc)
 MISSING(ModelCompilationOptions_SetOutputModelExternalInitializersBuffer)
 NO_EFFECT(ModelCompilationOptions_SetOutputModelExternalInitializersAlignment)
+#if ORT_API_VERSION >= 32 // The published header that the tests read may be older.
+MISSING(ModelCompilationOptions_SetWeightlessMode)
+#endif

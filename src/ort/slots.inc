@@ -466,3 +466,6 @@ MISSING(SessionOptionsSetWeightlessSourceModelBuffer)
 MISSING(KernelContext_GetPreallocatedOutput)
 MISSING(SessionOptionsSetEpContextDataReadFunc)
 SILENT(GetModelPackageApi)
+#if ORT_API_VERSION >= 32 // The published header that the tests read may be older.
+MISSING(EpDevice_GetMemoryCapacity)
+#endif

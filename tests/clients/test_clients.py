@@ -69,7 +69,7 @@ def test_slots_have_the_published_order_and_signatures(published_header):
 
 def test_constants_and_layouts_are_the_published_ones(published_header, tmp_path):
     header = (REPOSITORY / "src/ort/abi.h").read_text()
-    facts = ["ORT_API_VERSION", "sizeof(OrtAllocator)", *re.findall(r"(\w+) = -?\d+", header)]
+    facts = ["sizeof(OrtAllocator)", *re.findall(r"(\w+) = -?\d+", header)]
     for name in ("OrtCUDAProviderOptions", "OrtTensorRTProviderOptions", "OrtEnvCreationOptions"):
         body = re.search(rf"\{{([^{{}}]*)\}} {name};", header)[1]
         facts += [f"offsetof({name}, {field})" for field in re.findall(r"(\w+);", body)]

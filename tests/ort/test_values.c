@@ -8,7 +8,7 @@ static void each_version_up_to_the_newest_has_the_table(void **state) {
     assert_ptr_equal(OrtGetApiBase()->GetApi(1), API);
     assert_null(OrtGetApiBase()->GetApi(0));
     assert_null(OrtGetApiBase()->GetApi(ORT_API_VERSION + 1));
-    assert_int_equal(sizeof(OrtApi) / sizeof(void *), 428);
+    assert_int_equal(sizeof(OrtApi) / sizeof(void *), 429);
     assert_int_equal(strtol(OrtGetApiBase()->GetVersionString() + 2, NULL, 10), ORT_API_VERSION);
 }
 
