@@ -20,6 +20,7 @@ LAYERS = [
     ["src/runtime"],
 ]
 # These see the public header alone, and the first two the operating system through one more.
+# Python also takes libraries of custom operators from src/ort.
 CLIENTS = ["src/ort", "cli", "bindings", "examples"]
 HOSTED = CLIENTS[:2]
 
@@ -50,6 +51,8 @@ def forbidden_includes(root):
 
 def may_include(root, file, folder, name):
     if folder in HOSTED and name == "base/host.h":
+        return True
+    if folder == "bindings" and name == "ort/operator_library.h":
         return True
     for base in (file.parent, root / "src", root / "include", root):
         if (base / name).is_file():

@@ -6,7 +6,7 @@ set(package ${PROJECT_BINARY_DIR}/python/sard)
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.c)
 Python_add_library(sard_python MODULE ${native_sources})
 target_compile_definitions(sard_python PRIVATE Py_LIMITED_API=0x030B0000)
-target_link_libraries(sard_python PRIVATE sard_static)
+target_link_libraries(sard_python PRIVATE sard_ort_static)
 set_target_properties(sard_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so
                       LIBRARY_OUTPUT_DIRECTORY ${package})
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)

@@ -150,13 +150,6 @@ typedef struct {
     bool is_created;
 } Kernel;
 
-static SardStatus translate(OrtStatus *status, SardError *error) {
-    if (!status) return SARD_OK;
-    snprintf(error->message, sizeof error->message, "%s", GetErrorMessage(status));
-    ReleaseStatus(status);
-    return SARD_INVALID_MODEL;
-}
-
 static OrtStatus *create_kernel(const SardCall *call, void **state) {
     const Member *first = call->user, *member = first;
     while (member && !(have_one_name(member, first) && suits(member->op, call)))
@@ -178,7 +171,7 @@ static OrtStatus *create_kernel(const SardCall *call, void **state) {
 }
 
 static SardStatus prepare(const SardCall *call, void **state, SardError *error) {
-    return translate(create_kernel(call, state), error);
+    return status_to_error(create_kernel(call, state), SARD_INVALID_MODEL, error);
 }
 
 static void release(void *state) {
@@ -212,7 +205,7 @@ static SardStatus evaluate(const SardCall *call, SardValue **outputs, SardError 
         if (context.outputs[i]) outputs[i] = sard_value_retain(context.outputs[i]->value);
         ReleaseValue(context.outputs[i]);
     }
-    return translate(status, error);
+    return status_to_error(status, SARD_INVALID_MODEL, error);
 }
 
 // ---- Adding them to the library's options ----

@@ -32,6 +32,9 @@ OrtStatus *failure(OrtErrorCode code, const char *pattern, ...) PRINTF_LIKE(2);
 OrtStatus *failure_from(const SardError *error);
 OrtStatus *out_of_memory(void);
 
+// Releases the status. A failure becomes an error with the given code.
+SardStatus status_to_error(OrtStatus *status, SardStatus code, SardError *error);
+
 #define TRY(call)                    \
     do {                             \
         OrtStatus *status_ = (call); \

@@ -174,15 +174,18 @@ OrtStatus *GetSessionExecutionMode(const OrtSessionOptions *options, ExecutionMo
 
 // ---- Translation ----
 
-// Programs pass keys meant for any runtime and version, so an unknown one is only a warning.
+// Programs pass keys meant for any runtime and version, so an unknown one is only a warning, unless
+// it is addressed to Sard.
 static OrtStatus *apply(const OrtKeyValuePairs *pairs, Logger *logger, SardOptions *options) {
     static const char prefix[] = "sard.";
     for (size_t i = 0; i < pairs->count; i++) {
         const char *key = pairs->keys[i];
-        if (strncmp(key, prefix, strlen(prefix)) == 0) key += strlen(prefix);
+        bool is_own = strncmp(key, prefix, strlen(prefix)) == 0;
+        if (is_own) key += strlen(prefix);
         SardError error;
         SardStatus status = sard_options_set(options, key, pairs->values[i], &error);
-        if (status == SARD_UNSUPPORTED) logger_write(logger, SARD_LOG_WARNING, error.message);
+        if (status == SARD_UNSUPPORTED && !is_own)
+            logger_write(logger, SARD_LOG_WARNING, error.message);
         else if (status) return failure_from(&error);
     }
     return NULL;

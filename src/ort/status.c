@@ -55,3 +55,10 @@ static OrtErrorCode code_for(SardStatus status) {
 OrtStatus *failure_from(const SardError *error) {
     return CreateStatus(code_for(error->code), error->message);
 }
+
+SardStatus status_to_error(OrtStatus *status, SardStatus code, SardError *error) {
+    if (!status) return SARD_OK;
+    snprintf(error->message, sizeof error->message, "%s", status->message);
+    ReleaseStatus(status);
+    return error->code = code;
+}

@@ -1,6 +1,7 @@
-"""Microsoft's published library of custom operators, unchanged, on Sard's library."""
+"""Microsoft's published library of custom operators, unchanged, on Sard's library and package."""
 
 import ctypes
+import shutil
 import sys
 
 import numpy as np
@@ -8,6 +9,8 @@ import onnxruntime
 import pytest
 from support.front import execute, model
 from support.ort_api import Api, texts, words
+
+import sard
 
 STRING, WARNING = 8, 2
 VOCABULARY = "\n".join(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "hello", "wor", "##ld", "!"])
@@ -31,7 +34,7 @@ def library(tmp_path_factory):
     return path
 
 
-def through_sard(content, library, text):
+def through_library(content, library, text):
     api = Api()
     options = api.get("CreateSessionOptions")
     api.call("RegisterCustomOpsLibrary_V2", options, bytes(library))
@@ -46,14 +49,19 @@ def through_sard(content, library, text):
     return np.frombuffer(ctypes.string_at(*place), np.int64)
 
 
+def through_python(runtime, content, library, text):
+    options = runtime.SessionOptions()
+    options.register_custom_ops_library(str(library))
+    return runtime.InferenceSession(content, options).run(None, {"text": [text]})[0]
+
+
 def test_its_tokenizer_gives_what_it_gives_on_onnx_runtime(library, tmp_path):
     proto = model(GRAPH)
     proto.opset_import.add(domain="ai.onnx.contrib", version=1)
     content, text = proto.SerializeToString(), "Hello WORLD, hello!"
     # The library binds itself to the first runtime that it meets, so each gets a copy.
-    (copy := tmp_path / library.name).write_bytes(library.read_bytes())
-    options = onnxruntime.SessionOptions()
-    options.register_custom_ops_library(str(copy))
-    (expected,) = onnxruntime.InferenceSession(content, options).run(None, {"text": [text]})
+    theirs, ours = (shutil.copy(library, tmp_path / name) for name in ("theirs.so", "ours.so"))
+    expected = through_python(onnxruntime, content, theirs, text)
     assert len(expected) > 5
-    np.testing.assert_array_equal(through_sard(content, library, text), expected)
+    np.testing.assert_array_equal(through_library(content, library, text), expected)
+    np.testing.assert_array_equal(through_python(sard, content, ours, text), expected)

@@ -181,6 +181,9 @@ static void options_reach_the_library_and_unknown_ones_the_log(void **state) {
     assert_fails(run(fixture, NULL), ORT_INVALID_ARGUMENT, "must be 3");
     OK(API->AddSessionConfigEntry(fixture->options, "sard.kernels", "fastest"));
     assert_fails(reload(fixture, MODEL), ORT_INVALID_ARGUMENT, "'fastest'");
+    OK(API->AddSessionConfigEntry(fixture->options, "sard.kernels", "tuned"));
+    OK(API->AddSessionConfigEntry(fixture->options, "sard.kernel", "tuned"));
+    assert_fails(reload(fixture, MODEL), ORT_NOT_IMPLEMENTED, "no option 'kernel'");
 }
 
 static void a_binding_keeps_its_values_and_follows_new_shapes(void **state) {

@@ -91,5 +91,5 @@ def test_a_session_that_was_never_initialised_says_so():
 
 
 def test_a_feature_that_sard_lacks_is_refused():
-    with pytest.raises(state.NotImplemented, match=r"extensions\.so"):
-        sard.SessionOptions().register_custom_ops_library("extensions.so")
+    with pytest.raises(state.NotImplemented, match="by denotation"):
+        sard.SessionOptions().add_free_dimension_override_by_denotation("DATA_BATCH", 1)

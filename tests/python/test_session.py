@@ -217,6 +217,26 @@ def test_an_unknown_config_key_warns_and_a_bad_value_fails():
         session(PAIR, options)
 
 
+def test_a_misspelt_option_of_sards_own_is_refused():
+    options = sard.SessionOptions()
+    options.add_session_config_entry("sard.memory_limt", "1000")
+    with pytest.raises(sard.NotImplemented, match="no option 'memory_limt'"):
+        session(PAIR, options)
+
+
+def test_the_private_attributes_that_other_packages_read_are_as_in_onnx_runtime():
+    ours, theirs = (
+        module.InferenceSession(DIGITS, module.SessionOptions(), ["CPUExecutionProvider"])
+        for module in (sard, onnxruntime)
+    )
+    ours.get_inputs()[0].shape[0] = 7
+    for name in ("_providers", "_provider_options", "_model_bytes"):
+        assert getattr(ours, name) == getattr(theirs, name)
+    for name in ("_inputs_meta", "_outputs_meta"):
+        assert list(map(str, getattr(ours, name))) == list(map(str, getattr(theirs, name)))
+    assert ours._sess_options is ours.get_session_options()
+
+
 def test_options_have_onnx_runtimes_attributes_and_defaults():
     for ours, theirs in [
         (sard.SessionOptions(), onnxruntime.SessionOptions()),
@@ -251,6 +271,20 @@ def test_a_missing_gpu_falls_back_to_the_cpu_with_a_warning():
 def test_a_session_works_in_a_spawned_process():
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         assert lists(pool.apply(session(PAIR).run, (["sum"], FEED))) == [[[6, 9]]]
+
+
+class PickledByPath(sard.InferenceSession):
+    """How programs make ONNX Runtime's sessions fit for pickling."""
+
+    def __getstate__(self):
+        return {"path": DIGITS}
+
+    def __setstate__(self, state):
+        self.__init__(state["path"])
+
+
+def test_a_subclass_keeps_its_own_way_of_pickling():
+    assert copy.deepcopy(PickledByPath(DIGITS)).get_inputs()[0].name == "pictures"
 
 
 def test_a_pickle_keeps_options_and_needs_no_file(tmp_path):

@@ -1,6 +1,7 @@
 """Weights from the caller, seeds, and ONNX Runtime's descriptions of devices."""
 
 import pickle
+import weakref
 from enum import IntEnum
 
 import numpy as np
@@ -101,3 +102,23 @@ def test_a_session_runs_on_a_listed_device_and_says_where_its_inputs_belong():
         [1, 2], np.float32, "cuda", memory_info=memories[0]
     )
     assert value.device_name() == "cpu"
+
+
+def test_a_policy_takes_the_gpu_only_if_it_asks_for_one_and_there_is_one():
+    policies = sard.OrtExecutionProviderDevicePolicy
+    for policy, device in [(policies.PREFER_CPU, "CPU"), (policies.PREFER_GPU, sard.get_device())]:
+        options = sard.SessionOptions()
+        options.set_provider_selection_policy(policy)
+        loaded = session(PAIR, options)
+        assert ("CUDAExecutionProvider" in loaded.get_providers()) == (device == "GPU")
+
+
+def test_a_session_creates_values_too():
+    value = session(PAIR).create_ortvalue_from_shape_and_type([3, 2], np.int8, "cpu")
+    assert (value.shape(), value.data_type()) == ([3, 2], "tensor(int8)")
+
+
+@pytest.mark.parametrize("kind", [sard.SessionOptions, sard.RunOptions])
+def test_options_take_weak_references(kind):
+    options = kind()
+    assert weakref.ref(options)() is options

@@ -153,7 +153,7 @@ PyObject *value_to_python(SardValue *value, PyObject *owner) {
     if (sard_tensor_describe(value, &tensor)) {
         if (!is_dense_on_host(&tensor)) return dense_copy_to_python(value, &tensor);
         if (tensor.type == SARD_STRING) return strings_to_array(&tensor);
-        return array_over(&tensor, value_wrap(sard_value_retain(value), owner));
+        return array_over(&tensor, value_adopt(sard_value_retain(value), owner));
     }
     size_t count;
     SardValue *const *items = sard_container_items(value, &count);

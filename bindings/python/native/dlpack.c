@@ -162,7 +162,7 @@ PyObject *dlpack_import(PyObject *Py_UNUSED(unused), PyObject *capsule) {
     SardValue *value;
     SardError error;
     PyObject *result =
-        sard_tensor_create(&tensor, &value, &error) ? NULL : value_wrap(value, owner);
+        sard_tensor_create(&tensor, &value, &error) ? NULL : value_adopt(value, owner);
     Py_DECREF(owner);
     return value ? result : raise_error(&error);
 }

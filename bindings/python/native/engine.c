@@ -1,42 +1,6 @@
 // The Engine type: loading a model, and describing it.
 #include "native.h"
 
-#include <stdio.h>
-
-// Writes to standard error, as ONNX Runtime does. The thread may be one that Python does not know.
-// The levels are numbered as that runtime's severities are.
-static void log_message(void *lowest, SardLogLevel level, const char *message) {
-    static const char *const labels[] = {"detail", "info", "warning"};
-    if ((intptr_t)level >= (intptr_t)lowest)
-        fprintf(stderr, "sard: %s: %s\n", labels[level], message);
-}
-
-// A setting is a name with an option's text, an initializer's value, or the bytes of a file.
-static bool apply_setting(SardOptions *options, PyObject *setting) {
-    const char *name;
-    PyObject *value;
-    if (!PyArg_Parse(setting, "(sO)", &name, &value)) return false;
-    SardError error;
-    SardStatus status;
-    if (PyBytes_Check(value)) {
-        status = sard_options_add_file(options, name, PyBytes_AsString(value),
-                                       (size_t)PyBytes_Size(value), &error);
-    } else if (PyUnicode_Check(value)) {
-        if (!PyUnicode_FSConverter(value, &value)) return false;
-        status = sard_options_set(options, name, PyBytes_AsString(value), &error);
-        Py_DECREF(value);
-    } else {
-        SardValue *tensor = value_unwrap(value);
-        if (!tensor) return false;
-        status = sard_options_add_initializer(options, name, tensor, &error);
-    }
-    // Programs pass keys meant for any runtime and version, and expect them to be accepted.
-    if (status == SARD_UNSUPPORTED)
-        return PyErr_WarnFormat(PyExc_UserWarning, 3, "setting ignored: %s", error.message) == 0;
-    if (status) raise_error(&error);
-    return !status;
-}
-
 // The model is a path as a str, or the model itself as bytes.
 static SardEngine *load(PyObject *model, const SardOptions *options) {
     bool is_path = PyUnicode_Check(model);
@@ -59,17 +23,8 @@ static SardEngine *load(PyObject *model, const SardOptions *options) {
 }
 
 static SardEngine *load_with_settings(PyObject *model, PyObject *settings, int severity) {
-    SardOptions *options;
-    SardError error;
-    if (sard_options_create(&options, &error)) {
-        raise_error(&error);
-        return NULL;
-    }
-    sard_options_set_logger(options, log_message, (void *)(intptr_t)severity);
-    bool applied = true;
-    for (Py_ssize_t i = 0; applied && i < PyList_Size(settings); i++)
-        applied = apply_setting(options, PyList_GetItem(settings, i));
-    SardEngine *engine = applied ? load(model, options) : NULL;
+    SardOptions *options = options_from_settings(settings, severity);
+    SardEngine *engine = options ? load(model, options) : NULL;
     sard_options_free(options);
     return engine;
 }

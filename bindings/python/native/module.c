@@ -62,6 +62,7 @@ static PyObject *has_cuda(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argum
 static PyMethodDef functions[] = {
     {"element_name", element_name, METH_VARARGS, NULL},
     {"has_cuda", has_cuda, METH_NOARGS, NULL},
+    {"open_operators", open_operators, METH_O, NULL},
     {0},
 };
 

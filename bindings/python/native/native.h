@@ -42,7 +42,7 @@ extern PyType_Spec value_spec;
 extern PyTypeObject *value_type;
 
 // Takes over one reference to the value, even on failure.
-PyObject *value_wrap(SardValue *value, PyObject *owner);
+PyObject *value_adopt(SardValue *value, PyObject *owner);
 
 // Borrows the value inside a Value.
 SardValue *value_unwrap(PyObject *object);
@@ -72,6 +72,11 @@ PyObject *dlpack_import(PyObject *unused, PyObject *capsule);
 typedef struct Exchange Exchange;
 const Exchange *dlpack_exchange(PyObject *tensor);
 bool dlpack_describe(const Exchange *exchange, PyObject *object, SardTensor *tensor);
+
+// ---- settings.c ----
+
+PyObject *open_operators(PyObject *module, PyObject *path);
+SardOptions *options_from_settings(PyObject *settings, int log_severity);
 
 // ---- engine.c ----
 

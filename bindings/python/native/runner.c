@@ -269,7 +269,7 @@ static PyObject *collect_values(const Call *call) {
     PyObject *results = PyList_New((Py_ssize_t)info->output_count);
     for (size_t i = 0; results && i < info->output_count; i++) {
         PyObject *result = Py_XNewRef(call->owners[info->input_count + i]);
-        if (!result) result = value_wrap(sard_value_retain(call->outputs[i]), NULL);
+        if (!result) result = value_adopt(sard_value_retain(call->outputs[i]), NULL);
         if (result) PyList_SetItem(results, (Py_ssize_t)i, result);
         else Py_CLEAR(results);
     }

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-PyObject *value_wrap(SardValue *value, PyObject *owner) {
+PyObject *value_adopt(SardValue *value, PyObject *owner) {
     ValueObject *self = PyObject_New(ValueObject, value_type);
     if (!self) {
         sard_value_free(value);
@@ -79,7 +79,7 @@ static PyObject *create_tensor(const SardTensor *tensor) {
     SardValue *value;
     SardError error;
     if (sard_tensor_create(tensor, &value, &error)) return raise_error(&error);
-    return value_wrap(value, NULL);
+    return value_adopt(value, NULL);
 }
 
 static PyObject *value_tensor(PyObject *Py_UNUSED(type), PyObject *arguments) {
@@ -100,7 +100,7 @@ static PyObject *value_from_array(PyObject *Py_UNUSED(type), PyObject *arguments
     SardValue *value;
     if (!PyArg_ParseTuple(arguments, "Oi", &array, &element)) return NULL;
     if (!array_borrow(array, (SardElementType)element, &value)) return NULL;
-    return value ? value_wrap(value, array) : Py_NewRef(Py_None);
+    return value ? value_adopt(value, array) : Py_NewRef(Py_None);
 }
 
 // Anything but bytes and str is stored as its str(), as ONNX Runtime does.
@@ -150,7 +150,7 @@ static PyObject *value_container(PyObject *Py_UNUSED(type), PyObject *arguments)
         sard_container_create((SardKind)kind, values, (size_t)count, &container, &error))
         raise_error(&error);
     PyMem_Free(values);
-    return container ? value_wrap(container, items) : NULL;
+    return container ? value_adopt(container, items) : NULL;
 }
 
 // ---- Methods ----
@@ -173,7 +173,7 @@ static PyObject *value_items(PyObject *self, PyObject *Py_UNUSED(arguments)) {
     SardValue *const *items = sard_container_items(value_unwrap(self), &count);
     PyObject *list = PyList_New((Py_ssize_t)count);
     for (size_t i = 0; list && i < count; i++) {
-        PyObject *item = value_wrap(sard_value_retain(items[i]), self);
+        PyObject *item = value_adopt(sard_value_retain(items[i]), self);
         if (item) PyList_SetItem(list, (Py_ssize_t)i, item);
         else Py_CLEAR(list);
     }

@@ -15,7 +15,12 @@ class NodeArg:
 
     def __init__(self, port: Port) -> None:
         self.name, self.type, (kind, _, shape, item), _ = port
-        self.shape = list(item[2] if item and kind == Kind.OPTIONAL else shape)
+        self._shape = item[2] if item and kind == Kind.OPTIONAL else shape
+
+    @property
+    def shape(self) -> list[int | str | None]:
+        """A new list each time, since programs fill in its sizes."""
+        return list(self._shape)
 
     def __repr__(self) -> str:
         return f"NodeArg(name='{self.name}', type='{self.type}', shape={self.shape})"

@@ -19,6 +19,8 @@ version: str
 
 def element_name(element: int, /) -> str: ...
 def has_cuda() -> bool: ...
+def open_operators(path: str, /) -> object:
+    """Loads a library of custom operators, and gives it as the value of a setting."""
 
 @final
 class Value:

@@ -9,13 +9,13 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ._errors import InvalidArgument, error, unsupported
-from ._native import Canceller
+from ._native import Canceller, open_operators
 
 if TYPE_CHECKING:
     from ._providers import OrtEpDevice
     from ._values import OrtValue
 
-# A name with an option's text, an initializer's value, or the bytes of a file.
+# A name with an option's text, the bytes of a file, custom operators, or an initializer's value.
 Settings = list[tuple[str, Any]]
 
 
@@ -38,6 +38,16 @@ class ExecutionOrder(IntEnum):
     MEMORY_EFFICIENT = 2
 
 
+class OrtExecutionProviderDevicePolicy(IntEnum):
+    DEFAULT = 0
+    PREFER_CPU = 1
+    PREFER_NPU = 2
+    PREFER_GPU = 3
+    MAX_PERFORMANCE = 4
+    MAX_EFFICIENCY = 5
+    MIN_OVERALL_POWER = 6
+
+
 @dataclass
 class _Defaults:
     """What holds for every later session of the process."""
@@ -52,6 +62,20 @@ _OPTIMIZATION = {
     GraphOptimizationLevel.ORT_DISABLE_ALL: "none",
     GraphOptimizationLevel.ORT_ENABLE_BASIC: "basic",
 }
+_GPU_POLICIES = (
+    OrtExecutionProviderDevicePolicy.PREFER_GPU,
+    OrtExecutionProviderDevicePolicy.MAX_PERFORMANCE,
+)
+
+
+class _OperatorLibrary:
+    """A pickle holds its path alone."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.operators = path, open_operators(path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _OperatorLibrary, (self.path,)
 
 
 class SessionOptions:
@@ -59,10 +83,12 @@ class SessionOptions:
 
     # With slots, a misspelt option is an error.
     __slots__ = (
+        "__weakref__",
         "_dimensions",
         "_entries",
         "_files",
         "_initializers",
+        "_libraries",
         "_providers",
         "enable_cpu_mem_arena",
         "enable_mem_pattern",
@@ -94,6 +120,7 @@ class SessionOptions:
         self._dimensions: dict[str, int] = {}
         self._initializers: dict[str, Any] = {}  # As arrays, so that they can be pickled.
         self._files: dict[str, bytes] = {}
+        self._libraries: dict[str, _OperatorLibrary] = {}
         self._providers: list[tuple[str, dict[str, Any]]] = []
 
         # These tune parts of ONNX Runtime that Sard does not have, and have no effect.
@@ -130,17 +157,25 @@ class SessionOptions:
             raise error(InvalidArgument, "no device was given, expected one of get_ep_devices()")
         self.add_provider(devices[0].ep_name, devices[0].ep_options | options)
 
+    def set_provider_selection_policy(self, policy: OrtExecutionProviderDevicePolicy, /) -> None:
+        """Adds the GPU's provider if there is a GPU, and the policy asks for one or for speed."""
+        from ._providers import CUDA, get_available_providers
+
+        if policy in _GPU_POLICIES and CUDA in get_available_providers():
+            self.add_provider(CUDA, {})
+
     def has_providers(self) -> bool:
         return bool(self._providers)
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int, /) -> NoReturn:
         raise unsupported("dimensions by denotation", "use add_free_dimension_override_by_name")
 
-    def register_custom_ops_library(self, path: str, /) -> NoReturn:
-        raise unsupported(
-            f"ONNX Runtime's custom operator libraries, such as {path}",
-            "custom operators are added through sard.h",
-        )
+    def register_custom_ops_library(self, path: str | os.PathLike[str], /) -> None:
+        """Loads a library of custom operators that was built for ONNX Runtime."""
+        path = os.fsdecode(path)
+        if os.sep in path:  # A bare name is for the system's loader to find.
+            path = os.path.abspath(path)
+        self._libraries[path] = _OperatorLibrary(path)
 
     def add_initializer(self, name: str, value: OrtValue, /) -> None:
         """Replaces one of the model's initializers. Each session makes its own copy."""
@@ -161,7 +196,7 @@ class SessionOptions:
 
     def _copy(self) -> SessionOptions:
         copy = SessionOptions()
-        for name in SessionOptions.__slots__:
+        for name in set(SessionOptions.__slots__) - {"__weakref__"}:
             value = getattr(self, name)
             setattr(copy, name, value.copy() if isinstance(value, dict | list) else value)
         return copy
@@ -178,7 +213,8 @@ class SessionOptions:
         if self.optimized_model_filepath:
             settings.append(("optimized_model_path", os.fspath(self.optimized_model_filepath)))
         settings += [(f"dim.{name}", str(size)) for name, size in self._dimensions.items()]
-        settings += [(key.removeprefix("sard."), value) for key, value in self._entries.items()]
+        settings += self._entries.items()
+        settings += [("", library.operators) for library in self._libraries.values()]
         if self._initializers:
             from ._feeds import from_array
 
@@ -193,6 +229,7 @@ class RunOptions(Canceller):
     """Setting `terminate`, from any thread, ends the runs that were given these options."""
 
     __slots__ = (
+        "__weakref__",
         "_entries",
         "log_severity_level",
         "log_verbosity_level",

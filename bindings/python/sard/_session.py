@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _native, _providers
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
     from ._profile import Profile
+
+# What a pickle leaves out, since loading makes it again.
+_REBUILT = {"_engine", "_inputs", "_outputs", "_model_path", "_model_bytes", "_profile"}
 
 # By process, since threads do not survive a fork.
 _executors: dict[int, ThreadPoolExecutor] = {}
@@ -55,11 +58,12 @@ class InferenceSession(_native.Runner):
             names = ", ".join(ignored or ["disabled_optimizers (see sard.disabled_rules)"])
             warnings.warn(f"argument ignored: {names}", stacklevel=2)
         self._source = Source(path_or_bytes)
-        self._options = sess_options._copy() if sess_options else SessionOptions()
-        self._load(_providers.choose(providers or self._options._providers, provider_options))
+        self._sess_options = sess_options._copy() if sess_options else SessionOptions()
+        providers = providers or self._sess_options._providers
+        self._load(_providers.choose(providers, provider_options))
 
     def _load(self, choice: Choice) -> None:
-        options, source = self._options, self._source
+        options, source = self._sess_options, self._source
         profile = None
         if options.enable_profiling and not self._profile:
             from ._profile import Profile
@@ -68,25 +72,31 @@ class InferenceSession(_native.Runner):
         if source.path and source.content is not None:  # Unpickled away from its file.
             options = options._copy()
             options._entries.setdefault("sard.external_data_folder", os.path.dirname(source.path))
-        self._engine, self._choice = _providers.load(source.model(), options, choice)
+        self._engine, self._provider_options = _providers.load(source.model(), options, choice)
         self._inputs, self._outputs = self._engine.inputs(), self._engine.outputs()
-        # Private in ONNX Runtime too, but other packages read them.
+        # These, _sess_options and _provider_options are private in ONNX Runtime too, but other
+        # packages read them.
         self._model_path, self._model_bytes = source.path or None, source.content
+        self._inputs_meta = [NodeArg(port) for port in self._inputs if not port[3]]
+        self._outputs_meta = [NodeArg(port) for port in self._outputs]
+        self._providers = list(self._provider_options)
         if profile:
             profile.record_load()
             self._profile = profile
         self._attach(self._engine, self._profile.record_run if self._profile else None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        options = self._options._copy()
+        return _blank, (type(self),), self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        options = self._sess_options._copy()
         options.optimized_model_filepath = ""  # Written once already.
-        rebuilt = {"_engine", "_inputs", "_outputs", "_model_path", "_model_bytes", "_profile"}
-        state = {name: value for name, value in vars(self).items() if name not in rebuilt}
-        return _blank, (type(self),), state | {"_options": options}
+        state = {name: value for name, value in vars(self).items() if name not in _REBUILT}
+        return state | {"_sess_options": options}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._load(self._choice)
+        self._load(self._provider_options)
 
     def __del__(self) -> None:
         if self._profile:
@@ -95,14 +105,14 @@ class InferenceSession(_native.Runner):
     # ---- The model ----
 
     def get_inputs(self) -> list[NodeArg]:
-        return [NodeArg(port) for port in self._inputs if not port[3]]
+        return list(self._inputs_meta)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The inputs that may be left out, since the model holds a value for them."""
         return [NodeArg(port) for port in self._inputs if port[3]]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [NodeArg(port) for port in self._outputs]
+        return list(self._outputs_meta)
 
     def get_modelmeta(self) -> ModelMetadata:
         return ModelMetadata(self._engine)
@@ -110,21 +120,21 @@ class InferenceSession(_native.Runner):
     # ---- Options and providers ----
 
     def get_session_options(self) -> SessionOptions:
-        return self._options
+        return self._sess_options
 
     def get_counters(self) -> dict[str, int]:
         """Sard's own: running totals, such as "graph_replays" on a GPU."""
         return self._engine.counters()
 
     def get_providers(self) -> list[str]:
-        return list(self._choice)
+        return list(self._provider_options)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         """Each provider's options as they were given, and a GPU provider's device_id."""
         device = {"device_id": str(self._engine.device()[1])}
         return {
             name: options | ({} if name == _providers.CPU else device)
-            for name, options in self._choice.items()
+            for name, options in self._provider_options.items()
         }
 
     def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
@@ -169,6 +179,17 @@ class InferenceSession(_native.Runner):
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
+
+    def create_ortvalue_from_shape_and_type(
+        self,
+        shape: Sequence[int],
+        element_type: Any,
+        device_type: str,
+        device_id: int = 0,
+        vendor_id: int = -1,
+    ) -> OrtValue:
+        """The tensor does not depend on the session."""
+        return OrtValue.ortvalue_from_shape_and_type(shape, element_type, device_type, device_id)
 
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
