@@ -55,11 +55,8 @@ endif()
 
 find_package(Threads REQUIRED)
 
-add_subdirectory(src)
-foreach(part cli src/ort examples bench)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
+foreach(part src src/ort cli examples)
+  add_subdirectory(${part})
 endforeach()
 if(SARD_PYTHON)
   add_subdirectory(bindings/python)

@@ -7,6 +7,9 @@ ARGS ?=
 # Besides this machine's own, the NuGet package carries these.
 PLATFORMS ?= linux-arm64 windows-x64
 
+# Without Ninja, CMake's makefiles would report each folder that they enter.
+MAKEFLAGS += --no-print-directory
+
 # ONNX Runtime, the peer in tests and benchmarks, otherwise reports its use.
 export ORT_DISABLE_TELEMETRY := 1
 
@@ -25,11 +28,14 @@ FOREIGN_FILES = $(wildcard src/base/windows/*.c src/base/web/*.c bindings/web/*.
 	test-fuzz fuzz test-install test-clients dotnet test-dotnet bench-dotnet operators \
 	web demo-web test-web bench-web \
 	test-platforms test-emulated linux-arm64 windows-x64 macos-arm64 \
-	test-races packages bench-engines lint-format lint-python lint-c developer-build
+	test-races packages bench-engines lint-format lint-python lint-c developer-build help
 
 build: ## The libraries and the sard command
 	@scripts/install-system compiler cmake
 	@scripts/build $(BUILD)
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z].*## / { printf "%-25s %s\n", $$1, $$2 }' Makefile
 
 demo: build ## Classify a few handwritten digits from C
 	@$(BUILD)/digits examples/digits/digits.onnx examples/digits/samples.txt

@@ -8,15 +8,9 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/sard)
 install(FILES include/sard.h TYPE INCLUDE)
 install(FILES LICENSE NOTICE TYPE DOC)
 install(TARGETS sard ${public_archive} EXPORT sard INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-if(TARGET sard_command)
-  install(TARGETS sard_command)
-endif()
-if(TARGET sard_ort)
-  # Off the loader's path, so that it replaces ONNX Runtime only for programs that are told to.
-  install(TARGETS sard_ort LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/sard
-                           ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/sard
-                           RUNTIME DESTINATION ${CMAKE_INSTALL_LIBDIR}/sard)
-endif()
+install(TARGETS sard_command)
+# Off the loader's path, so that it replaces ONNX Runtime only for programs that are told to.
+install(TARGETS sard_ort DESTINATION ${CMAKE_INSTALL_LIBDIR}/sard)
 
 # ---- Finding it ----
 

@@ -33,7 +33,7 @@ def first_probability(ink):
     return pytest.approx(probabilities[0, 0], rel=1e-4)
 
 
-@pytest.mark.parametrize("page", ["python.md", "moving-from-onnxruntime.md"])
+@pytest.mark.parametrize("page", ["../README.md", "python.md", "moving-from-onnxruntime.md"])
 def test_the_python_examples_run(page):
     python("-W", "error", "-c", examples(page, "python"))
 

@@ -24,6 +24,20 @@ print(sard.InferenceSession(sys.argv[1], options).get_counters()["kernels_compil
 """
 
 
+def pip(python, *words):
+    """It compiles Sard, and may fetch a gigabyte. Its own limit ends a download that stalls."""
+    execute(python, "-m", "pip", *words, timeout=None)
+
+
+@pytest.fixture
+def programs(tmp_path, monkeypatch):
+    """The folder of a new environment's programs."""
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.chdir(tmp_path)
+    execute(sys.executable, "-m", "venv", "environment")
+    return tmp_path / "environment/bin"
+
+
 def folder(_):
     return REPOSITORY
 
@@ -36,31 +50,24 @@ def wheel_from_source_archive(scratch):
     build = "import sys, scikit_build_core.build as backend; backend.build_sdist(sys.argv[1])"
     execute(sys.executable, "-c", build, scratch, cwd=REPOSITORY)
     (archive,) = scratch.glob("sard-*.tar.gz")
-    execute(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", scratch, archive)
+    pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", scratch, archive)
     (wheel,) = scratch.glob("sard-*-cp311-abi3-*.whl")
     return wheel
 
 
 @pytest.mark.parametrize("source", [folder, git_url, wheel_from_source_archive])
-def test_pip_installs_the_package_and_the_command(source, tmp_path, monkeypatch):
-    monkeypatch.delenv("PYTHONPATH", raising=False)
-    monkeypatch.chdir(tmp_path)
-    execute(sys.executable, "-m", "venv", "environment")
-    programs = tmp_path / "environment/bin"
-    execute(programs / "pip", "install", source(tmp_path))
+def test_pip_installs_the_package_and_the_command(source, programs, tmp_path):
+    pip(programs / "python", "install", source(tmp_path))
     assert execute(programs / "python", "-c", CHECK, DIGITS).stdout == "(1, 10)\n"
     assert "probabilities" in execute(programs / "sard", "run", DIGITS).stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA's packages are for Linux")
-def test_the_cuda_extra_brings_libraries_that_sard_finds(tmp_path, monkeypatch):
-    for name in ("PYTHONPATH", "SARD_CUDA_PATH", "LD_LIBRARY_PATH"):
+def test_the_cuda_extra_brings_libraries_that_sard_finds(programs, tmp_path, monkeypatch):
+    for name in ("SARD_CUDA_PATH", "LD_LIBRARY_PATH"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("SARD_CACHE", str(tmp_path / "cache"))
-    monkeypatch.chdir(tmp_path)
-    execute(sys.executable, "-m", "venv", "environment")
-    programs = tmp_path / "environment/bin"
-    execute(programs / "pip", "install", f"{REPOSITORY}[cuda]")
+    pip(programs / "python", "install", f"{REPOSITORY}[cuda]")
     findings = execute(programs / "sard", "doctor").stdout
     for library in ("NVRTC", "cuBLASLt", "cuDNN"):
         assert re.search(rf"{library}\W+\d+\.\d+", findings), findings

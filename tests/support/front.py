@@ -49,9 +49,10 @@ def save(graph, path):
     return path
 
 
-def execute(*words, status=0, **keywords):
+def execute(*words, status=0, timeout=600, **keywords):
+    words = list(map(str, words))
     result = subprocess.run(
-        list(map(str, words)), capture_output=True, text=True, check=False, timeout=600, **keywords
+        words, capture_output=True, text=True, check=False, timeout=timeout, **keywords
     )
     assert result.returncode == status, result.stdout + result.stderr
     return result
