@@ -130,7 +130,7 @@ static Status add_operator(const Scope *scope, const NodeProto *proto, const Cal
     if (subgraphs.count) TRY(subgraphs_read(scope, &subgraphs, &request));
     Builder builder = {.graph = scope->graph, .name = name, .error = reader->error};
     const Node *last = scope->graph->last;
-    TRY(builder_add(&builder, &request, outputs));
+    TRY(builder_add_lenient(&builder, &request, outputs));
     if (allow_fused && proto->doc_string.length && scope->graph->last != last)
         scope->graph->last->history = keep_string(reader->arena, proto->doc_string).bytes;
     return SARD_OK;

@@ -59,6 +59,10 @@ typedef struct {
 // before, and a new one has no name.
 Status builder_add(Builder *builder, const NodeRequest *request, Value **outputs);
 
+// The same for a node of a model, at the end of its graph. A subgraph may never run, so shapes that
+// a lowering refuses there are reported only if it does. It is in ops/control/refusal.c.
+Status builder_add_lenient(Builder *builder, const NodeRequest *request, Value **outputs);
+
 // For a `lower` function: adds the node itself, unchanged.
 Status lower_keep(const LowerCall *call);
 

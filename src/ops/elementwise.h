@@ -52,8 +52,7 @@ typedef enum {
     FUNCTION_GELU_SLOPE,
     FUNCTION_GELU_TANH_SLOPE,
     FUNCTION_SHRINK,     // lambd in alpha, bias in beta
-    FUNCTION_BYTE_ROUND, // To the nearest of 256 multiples of alpha, the lowest being beta times
-                         // it.
+    FUNCTION_BYTE_ROUND, // To the nearest of 256 multiples of alpha, from beta * alpha up.
     FUNCTION_IS_NAN,
     FUNCTION_IS_INF, // Detects the negative if alpha is not zero, the positive if beta is not.
     FUNCTION_NOT,

@@ -56,8 +56,8 @@ bool node_view(const RunCall *call, int output, View *view) {
 
 static void copy_views(const RunCall *call) {
     const Tensor *input = &call->inputs[0];
+    View view = {0};
     for (int i = 0; i < call->output_count; i++) {
-        View view;
         if (call->outputs[i].count == 0 || !node_view(call, i, &view)) continue;
         view.tensor.data = (char *)input->data + view.offset * (int64_t)element_size(input->type);
         tensor_copy(&view.tensor, &call->outputs[i]);

@@ -17,6 +17,7 @@ Status node_evaluate(const DynamicCall *call, Error *error);
 Tensor tensor_widen(const Tensor *tensor, Arena *scratch);
 
 // One output of a view node, from a first input with any strides. False if no strides express it.
+// One view, zero at first, must go through all the outputs that have elements, in order.
 bool node_view(const RunCall *call, int output, View *view);
 
 bool tensors_have_elements(const Tensor *tensors, int count);

@@ -67,6 +67,7 @@ FAMILY(branch)
 FAMILY(loop)
 FAMILY(scan)
 FAMILY(sequence)
+FAMILY(refusal)
 
 // Quantisation.
 FAMILY(linear_quantization)

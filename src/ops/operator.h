@@ -6,8 +6,7 @@
 //   for the optimiser and the back ends to know.
 // - A view (`shape` and `view`): its outputs are its first input with other strides.
 // - Plain (`shape` and `reference`): its outputs' shapes follow from the inputs' shapes and from
-// the
-//   values of the inputs marked "!".
+//   the values of the inputs marked "!".
 // - Dynamic (`evaluate`, and `shape` for whatever is known beforehand): it makes its own outputs,
 //   since their sizes depend on data, or they are containers, or it runs subgraphs.
 //
@@ -88,13 +87,13 @@ typedef struct {
 typedef struct {
     Tensor tensor;  // Without data.
     int64_t offset; // In elements.
+    int64_t taken;  // How much of the axis that is split the earlier outputs hold.
 } View;
 
 typedef enum {
     // The reference kernel sees each float as a double and each integer or bool as an int64 (uint64
     // stays itself), outputs too, so it is written once for every type. The node's values still
-    // have
-    // the true types.
+    // have the true types.
     OPERATOR_WIDENS = 1 << 0,
     // It only moves the elements of its T inputs to its outputs, by element size.
     OPERATOR_MOVES = 1 << 1,
@@ -165,8 +164,7 @@ struct Operator {
     bool (*subgraph_loosen)(const void *attributes, Shape *inputs, int count, int round);
 };
 
-// The struct, its fields, and its defaults as an initialiser: ATTRIBUTES(Gather, fields, .axis =
-// 0).
+// The struct, its fields, and its defaults as an initialiser: ATTRIBUTES(Gather, fields, 0).
 #define ATTRIBUTES(Struct, table, ...)                                                  \
     .attributes_size = sizeof(Struct), .fields = (table), .defaults = &(const Struct) { \
         __VA_ARGS__                                                                     \

@@ -7,9 +7,9 @@
 
 #define TYPES_BYTE (TYPE_BIT(SARD_INT8) | TYPE_BIT(SARD_UINT8))
 
-// QuantizeLinear(x, scale, zero?) = saturate(round(x / scale) + zero). NaN gives the lowest
-// integer. DequantizeLinear(x, scale, zero?) = (x - zero) * scale DynamicQuantizeLinear(x) ->
-// uint8, scale, zero; it has no attributes.
+// QuantizeLinear(x, scale, zero?) = saturate(round(x / scale) + zero), the lowest integer for NaN
+// DequantizeLinear(x, scale, zero?) = (x - zero) * scale
+// DynamicQuantizeLinear(x) -> uint8, scale, zero; it has no attributes.
 enum { QUANTIZE_INPUT, QUANTIZE_SCALE, QUANTIZE_ZERO };
 
 typedef struct {

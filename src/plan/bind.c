@@ -54,8 +54,8 @@ static Status evaluate_now(Walk *walk, const RunCall *call, Operand *outputs, Er
 
 static void bind_views(Walk *walk, const RunCall *call, Operand *outputs) {
     Operand *input = &walk->inputs[0];
+    View view = {0};
     for (int i = 0; i < call->output_count; i++) {
-        View view;
         if (!tensor_is_present(&outputs[i].tensor)) continue;
         if (outputs[i].tensor.count == 0) {
             binder_allocate(walk->binder, &outputs[i], NULL);

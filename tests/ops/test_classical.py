@@ -132,7 +132,7 @@ INVALID = [
         "holds float, but the imputed values are int64",
     ),
     ("Normalizer", noise(1, 2, 3), {}, r"expected \[rows, features\]"),
-    ("ArrayFeatureExtractor", [TABLE, i64([3])], {}, "column 3, but there are 3"),
+    ("ArrayFeatureExtractor", [TABLE, i64([3])], {}, "index 3 .* expected -3 to 2"),
     ("FeatureVectorizer", [TABLE, noise(2, 3)], {"inputdimensions": [3, 3]}, "input 1 has 2 rows"),
     ("OneHotEncoder", WORDS, {"cats_strings": ["a", "b"], "zeros": 0}, r"element 1 is '\?'"),
     ("OneHotEncoder", WORDS, {"cats_int64s": [1]}, "its categories are int64"),

@@ -57,6 +57,30 @@ def test_a_branch_whose_shapes_are_wrong_fails_only_if_it_is_taken():
     assert_refused(build(nodes, feeds, ["y"]), feeds, r"\(If\).*\(Add\).*do not broadcast")
 
 
+@pytest.mark.parametrize(
+    ("node", "message"),
+    [
+        (op("Gemm", "x x", "a"), r"B has shape \[2, 3, 4\], expected rank 2"),
+        (op("BatchNormalization", "x five five five five", "a"), r"scale has shape \[5\]"),
+        (op("Einsum", "x five", "a", equation="ijk,k"), "already has size 4"),
+    ],
+)
+def test_so_does_a_branch_whose_shapes_cannot_be_lowered(node, message):
+    x = noise(2, 3, 4)
+    wrong = subgraph([node, op("Relu", "a", "b")], "", "b", {"five": noise(5)})
+    nodes = [op("If", "c", "y", then_branch=wrong, else_branch=subgraph([], "", "x"))]
+    check(nodes, {"c": NO, "x": x}, {"y": x})
+    feeds = {"c": YES, "x": x}
+    assert_refused(build(nodes, feeds, ["y"]), feeds, rf"\(If\).*node 'a'.*{message}")
+
+
+def test_a_branch_whose_attributes_are_wrong_is_refused_although_it_is_not_taken():
+    wrong = subgraph([op("LpNormalization", "x", "a", p=3)], "", "a")
+    nodes = [op("If", "c", "y", then_branch=wrong, else_branch=subgraph([], "", "x"))]
+    feeds = {"c": NO, "x": noise(2)}
+    assert_refused(build(nodes, feeds, ["y"]), feeds, "p is 3")
+
+
 def test_a_subgraph_may_use_a_value_that_a_later_node_gives():
     x = noise(3)
     inner = subgraph([op("Mul", "late x", "a")], "", "a")
@@ -290,6 +314,15 @@ def test_a_split_is_a_size_or_a_list_of_sizes(split, cuts):
     x = noise(2, 5)
     node = op("SplitToSequence", "x split", "y", axis=1, keepdims=0)
     check([node], {"x": x, "split": split}, {"y": np.split(x, cuts, axis=1)})
+
+
+def test_a_constant_split_of_one_drops_its_axis_as_unbind_is_exported():
+    x = noise(2, 3)
+    nodes = [
+        op("SplitToSequence", "x one", "parts", axis=1, keepdims=0),
+        op("SequenceAt", "parts one", "second"),
+    ]
+    check(nodes, {"x": x}, {"parts": list(x.T), "second": x[:, 1]}, {"one": i64(1)})
 
 
 def test_the_items_of_an_input_need_not_have_their_declared_shape():

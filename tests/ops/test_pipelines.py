@@ -105,3 +105,12 @@ def test_tf_idf_of_words_and_pairs():
     pipeline.fit(texts[:4], ["pets", "pets", "weather", "weather"])
     model = skl2onnx.to_onnx(pipeline, initial_types=[("x", StringTensorType([None]))])
     assert_predicts_like(pipeline, model, texts)
+
+
+def test_a_forest_tells_which_leaves_it_reached():
+    x, y = table(3)
+    forest = ensemble.RandomForestClassifier(3, random_state=0).fit(x[:200], y[:200])
+    model = skl2onnx.to_onnx(forest, x[:1], options={"decision_leaf": True, "zipmap": False})
+    for options in PATHS.values():
+        leaves = run(model, {"X": x[200:]}, **options)[-1]
+        np.testing.assert_array_equal(leaves, forest.apply(x[200:]))

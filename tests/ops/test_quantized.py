@@ -351,5 +351,5 @@ def test_gather_from_int4_along_any_axes(gather_axis, quantize_axis):
 def test_gather_beyond_the_table_is_refused():
     inputs = [integers(7, 8), i64([7]), scales(7, 1)]
     assert_refused(
-        *vendor_op("GatherBlockQuantized", inputs, block_size=16), "index 7 is out of range"
+        *vendor_op("GatherBlockQuantized", inputs, block_size=16), "index 7 .* is out of range"
     )

@@ -1,4 +1,5 @@
 // Making, changing, splitting and joining sequences. Items are shared, never changed.
+#include "ops/builder.h"
 #include "ops/control/container.h"
 
 #include <inttypes.h>
@@ -118,6 +119,15 @@ typedef struct {
 } Split;
 
 static const Field split_fields[] = {{FIELD(Split, axis)}, {FIELD(Split, keepdims)}, {0}};
+
+// ONNX ignores keepdims beside a split, but this is how PyTorch writes unbind.
+static Status split_lower(const LowerCall *call, Error *error) {
+    (void)error;
+    const Value *size = call->inputs[1];
+    if (size && size->shape.rank == 0 && dim_is(shape_element(&size->shape, 0), 1))
+        return lower_to(call, VALUES(call->inputs[0]), "SplitToSequence", call->attributes);
+    return lower_keep(call);
+}
 
 static Status split_type(const ShapeCall *call, Error *error) {
     (void)error;
@@ -280,6 +290,7 @@ const Operator sequence_operators[] = {
     {.name = "SplitToSequence",
      .signature = "input:T split:index? -> own",
      ATTRIBUTES(Split, split_fields, .keepdims = true),
+     .lower = split_lower,
      .type = split_type,
      .evaluate = split_evaluate},
     {.name = "ConcatFromSequence",

@@ -88,12 +88,16 @@ static Status encoder_type(const ShapeCall *call, Error *error) {
 static Status encoder_reference(const RunCall *call, Error *error) {
     (void)error;
     const LabelEncoder *encoder = call->attributes;
+    const int64_t *places = vocabulary_find_all(&encoder->keys, &call->inputs[0], call->scratch);
     size_t size = element_size(encoder->values.type);
-    for (int64_t i = 0; i < call->inputs[0].count; i++) {
-        int64_t place = vocabulary_find(&encoder->keys, &call->inputs[0], i);
-        const void *value =
-            place < 0 ? encoder->fallback : (char *)encoder->values.data + (size_t)place * size;
-        memcpy((char *)call->outputs[0].data + (size_t)i * size, value, size);
+    char *output = call->outputs[0].data;
+    for (int64_t i = 0; i < call->inputs[0].count; i++, output += size) {
+        const void *value = places[i] < 0 ? encoder->fallback
+                                          : (char *)encoder->values.data + (size_t)places[i] * size;
+        // A size that the compiler knows saves a call.
+        if (size == sizeof(int64_t)) memcpy(output, value, sizeof(int64_t));
+        else if (size == sizeof(float)) memcpy(output, value, sizeof(float));
+        else memcpy(output, value, size);
     }
     return SARD_OK;
 }
@@ -179,8 +183,9 @@ static Status one_hot_reference(const RunCall *call, Error *error) {
     const Tensor *input = &call->inputs[0];
     float *output = call->outputs[0].data;
     memset(output, 0, tensor_bytes(&call->outputs[0]));
+    const int64_t *places = vocabulary_find_all(&encoder->categories, input, call->scratch);
     for (int64_t i = 0; i < input->count; i++) {
-        int64_t place = vocabulary_find(&encoder->categories, input, i);
+        int64_t place = places[i];
         REQUIRE(place >= 0 || encoder->zeros, error,
                 "element %" PRId64 " is %s, which is not one of its categories", i,
                 element_text(input, i).text);

@@ -1,4 +1,5 @@
 // Operators that select, join and rescale the columns of a table.
+#include "ops/expect.h"
 #include "ops/infer.h"
 #include "ops/ml/common.h"
 
@@ -140,29 +141,15 @@ static Status normalizer_reference(const RunCall *call, Error *error) {
 
 // ---- ArrayFeatureExtractor ----
 
-static Status extractor_shape(const ShapeCall *call, Error *error) {
-    const Shape *table = &call->inputs[0];
-    Shape *output = &call->outputs[0];
-    REQUIRE(table->rank > 0, error, "its input is a scalar, which has no columns");
-    if (table->rank == 1) SHAPE_SET(output, dim_integer(1), dim_integer(1));
-    else shape_copy_dims(output, table);
-    output->dims[output->rank - 1] = shape_count(&call->inputs[1]);
-    return SARD_OK;
-}
-
-static Status extractor_reference(const RunCall *call, Error *error) {
-    const Tensor *table = &call->inputs[0], *picks = &call->inputs[1];
-    int64_t columns = table->dims[table->rank - 1];
-    size_t size = element_size(table->type);
-    for (int64_t i = 0; i < picks->count; i++) {
-        int64_t column = ((const int64_t *)picks->data)[i];
-        REQUIRE(column >= 0 && column < columns, error,
-                "it asks for column %" PRId64 ", but there are %" PRId64, column, columns);
-        elements_copy((const char *)table->data + (size_t)column * size, columns,
-                      (char *)call->outputs[0].data + (size_t)i * size, picks->count,
-                      table->count / columns, size);
-    }
-    return SARD_OK;
+static Status extractor_lower(const LowerCall *call, Error *error) {
+    Builder *builder = call->builder;
+    Value *table = call->inputs[0];
+    TRY(expect_rank(&table->shape, "X", 1, MAX_RANK, error));
+    if (table->shape.rank < 2) // A vector is one row.
+        table = emit(builder, VALUES(table, EMIT_INTEGERS(builder, 1, 1)), "Expand");
+    Value *columns = emit(builder, VALUES(call->inputs[1], EMIT_INTEGERS(builder, -1)), "Reshape");
+    call->outputs[0] = emit(builder, VALUES(table, columns), "Gather axis=-1");
+    return builder->status;
 }
 
 // ---- FeatureVectorizer ----
@@ -230,8 +217,7 @@ const Operator feature_operators[] = {
     {"Normalizer", DOMAIN_ML, .signature = "X:T -> float", .types = TYPES_FEATURE,
      ATTRIBUTES(Normalizer, normalizer_fields, .norm = NORM_MAX), .shape = normalizer_shape,
      .reference = normalizer_reference},
-    {"ArrayFeatureExtractor", DOMAIN_ML, .signature = "X:T Y:int64 -> T", .flags = OPERATOR_MOVES,
-     .shape = extractor_shape, .reference = extractor_reference},
+    {"ArrayFeatureExtractor", DOMAIN_ML, .signature = "X:T Y:int64 -> T", .lower = extractor_lower},
     {"FeatureVectorizer", DOMAIN_ML, .signature = "X:number* -> float",
      ATTRIBUTES(FeatureVectorizer, vectorizer_fields, .width = 0), .prepare = vectorizer_prepare,
      .shape = vectorizer_shape, .reference = vectorizer_reference},

@@ -1,6 +1,7 @@
 // The operators that make and read maps.
 #include "ops/ml/common.h"
 #include "ops/ml/vocabulary.h"
+#include "ops/tensor/lists.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -121,12 +122,6 @@ static Datum *blank_row(const DynamicCall *call, ElementType type, int64_t colum
     return call->outputs[0] = row;
 }
 
-static void copy_element(const Tensor *source, int64_t from, const Tensor *target, int64_t to) {
-    size_t size = element_size(source->type);
-    memcpy((char *)target->data + (size_t)to * size, (char *)source->data + (size_t)from * size,
-           size);
-}
-
 typedef struct {
     Integers int64_vocabulary;
     Texts string_vocabulary;
@@ -166,7 +161,7 @@ static Status dict_evaluate(const DynamicCall *call, Error *error) {
     Datum *row = blank_row(call, values.type, vocabulary->words.count);
     for (int64_t i = 0; i < keys.count; i++) {
         int64_t place = vocabulary_find(vocabulary, &keys, i);
-        if (place >= 0) copy_element(&values, i, &row->tensor, place);
+        if (place >= 0) elements_move(&values, i, &row->tensor, place, 1);
     }
     if (values.type == SARD_STRING) datum_own_strings(row);
     return SARD_OK;
@@ -226,7 +221,8 @@ static Status values_evaluate(const DynamicCall *call, Error *error) {
     for (int64_t i = 0; i < keys.count; i++) {
         int64_t place = sparse ? sorted[i].integer : i;
         REQUIRE(place >= 0, error, "the map has the key %" PRId64 ", expected none below 0", place);
-        if (place < row->tensor.count) copy_element(&values, sorted[i].place, &row->tensor, place);
+        if (place < row->tensor.count)
+            elements_move(&values, sorted[i].place, &row->tensor, place, 1);
     }
     if (values.type == SARD_STRING) datum_own_strings(row);
     return SARD_OK;

@@ -1,6 +1,8 @@
 // Support vector machines. Their kernel functions become standard arithmetic, and Sard's operator
 // PairwiseVote turns a classifier's kernel values into labels and scores.
+#include "ops/compose.h"
 #include "ops/ml/common.h"
+#include "ops/neural/arithmetic.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -35,14 +37,14 @@ static Status distances_shape(const ShapeCall *call, Error *error) {
 
 static Status distances_reference(const RunCall *call, Error *error) {
     (void)error;
-    const float *table = call->inputs[0].data, *vectors = call->inputs[1].data;
+    const double *table = call->inputs[0].data, *vectors = call->inputs[1].data;
     int64_t features = call->inputs[1].dims[0], count = call->inputs[1].dims[1];
     for (int64_t row = 0; row < call->outputs[0].dims[0]; row++) {
-        float *sums = (float *)call->outputs[0].data + row * count;
+        double *sums = (double *)call->outputs[0].data + row * count;
         for (int64_t i = 0; i < count; i++) sums[i] = 0;
         for (int64_t feature = 0; feature < features; feature++)
             for (int64_t i = 0; i < count; i++) {
-                float difference = table[row * features + feature] - vectors[feature * count + i];
+                double difference = table[row * features + feature] - vectors[feature * count + i];
                 sums[i] += difference * difference;
             }
     }
@@ -117,12 +119,6 @@ static void coupling_matrix(const Svm *svm, const double *decisions, double *mat
             matrix[j * classes + j] += wins * wins;
             matrix[i * classes + j] = matrix[j * classes + i] = -wins * loses;
         }
-}
-
-static double dot(const double *a, const double *b, int64_t count) {
-    double sum = 0;
-    for (int64_t i = 0; i < count; i++) sum += a[i] * b[i];
-    return sum;
 }
 
 // Wu, Lin and Weng's second method (2004), with the stopping rule that libsvm trains under.
@@ -240,10 +236,6 @@ static Value *emit_columns(Builder *builder, Numbers list, int64_t rows) {
     return graph_add_constant(builder->graph, "", datum_copy(builder->graph->arena, &matrix));
 }
 
-static Value *emit_arithmetic(Builder *builder, Value *x, const char *name, double number) {
-    return emit(builder, VALUES(x, emit_scalar(builder, SARD_FLOAT32, number)), "%s", name);
-}
-
 // The kernel function of each row with each support vector; for a linear model, the rows.
 static Value *emit_kernel_values(const LowerCall *call) {
     const Svm *svm = call->attributes;
@@ -254,13 +246,13 @@ static Value *emit_kernel_values(const LowerCall *call) {
     Value *vectors = emit_columns(builder, svm->support_vectors, svm->vector_count);
     if (svm->kernel == SVM_RBF) {
         Value *distances = emit(builder, VALUES(table, vectors), "SquaredDistances");
-        return emit(builder, VALUES(emit_arithmetic(builder, distances, "Mul", -params[0])), "Exp");
+        return emit(builder, VALUES(compose_with(builder, distances, "Mul", -params[0])), "Exp");
     }
     Value *products = emit(builder, VALUES(table, vectors), "MatMul");
     if (svm->kernel == SVM_LINEAR) return products;
-    Value *scaled = emit_arithmetic(builder, products, "Mul", params[0]);
-    Value *shifted = emit_arithmetic(builder, scaled, "Add", params[1]);
-    if (svm->kernel == SVM_POLY) return emit_arithmetic(builder, shifted, "Pow", params[2]);
+    Value *scaled = compose_with(builder, products, "Mul", params[0]);
+    Value *shifted = compose_with(builder, scaled, "Add", params[1]);
+    if (svm->kernel == SVM_POLY) return compose_with(builder, shifted, "Pow", params[2]);
     return emit(builder, VALUES(shifted), "Tanh");
 }
 
@@ -268,7 +260,7 @@ static Value *emit_weighted_sums(const LowerCall *call, int64_t targets) {
     const Svm *svm = call->attributes;
     Value *weights = emit_columns(call->builder, svm->coefficients, targets);
     Value *sums = emit(call->builder, VALUES(emit_kernel_values(call), weights), "MatMul");
-    return emit_arithmetic(call->builder, sums, "Add", svm->rho.items[0]);
+    return compose_with(call->builder, sums, "Add", svm->rho.items[0]);
 }
 
 static Status classifier_lower(const LowerCall *call, Error *error) {
@@ -288,7 +280,7 @@ static Status regressor_lower(const LowerCall *call, Error *error) {
     Builder *builder = call->builder;
     Value *scores = emit_weighted_sums(call, 1);
     if (svm->one_class) {
-        Value *inside = emit_arithmetic(builder, scores, "Greater", 0);
+        Value *inside = compose_with(builder, scores, "Greater", 0);
         scores = emit(builder,
                       VALUES(inside, emit_scalar(builder, SARD_FLOAT32, 1),
                              emit_scalar(builder, SARD_FLOAT32, -1)),
@@ -319,8 +311,8 @@ static const Field regressor_fields[] = {COEFFICIENT_FIELDS,
                                          {0}};
 
 const Operator svm_operators[] = {
-    {"SquaredDistances", DOMAIN_SARD, .signature = "table:float vectors:float -> float",
-     .shape = distances_shape, .reference = distances_reference},
+    {"SquaredDistances", DOMAIN_SARD, .signature = "table:T vectors:T -> T", .types = TYPES_FLOAT,
+     .flags = OPERATOR_WIDENS, .shape = distances_shape, .reference = distances_reference},
     {"PairwiseVote", DOMAIN_SARD, .signature = "kernels:float -> own float",
      .flags = OPERATOR_WIDENS, ATTRIBUTES(Svm, vote_fields, .kernel = SVM_LINEAR),
      .prepare = vote_prepare, .type = vote_type, .shape = vote_shape, .reference = vote_reference},

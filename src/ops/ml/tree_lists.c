@@ -146,6 +146,7 @@ static Status read_split(const Reading *reading, size_t i, Forest *forest, Error
 }
 
 // Sorts the votes by leaf. Old converters gave votes to splits too, where they count for nothing.
+// With one target ONNX Runtime takes a leaf's first vote alone, and skl2onnx repeats that vote.
 static Status read_votes(const Reading *reading, Forest *forest, Error *error) {
     const TreeLists *given = reading->lists;
     Branch *voters = ARENA_ARRAY(reading->scratch, Branch, given->vote_trees.count);
@@ -153,6 +154,7 @@ static Status read_votes(const Reading *reading, Forest *forest, Error *error) {
     for (size_t i = 0; i < given->vote_trees.count; i++) {
         TRY(find_node(reading, given->vote_trees.items[i], given->vote_nodes.items[i], &voters[i],
                       error));
+        if (voters[i] < 0 && forest->target_count == 1 && ends[~voters[i]]) voters[i] = 0;
         if (voters[i] < 0) ends[~voters[i]]++;
     }
     for (int32_t leaf = 0; leaf < forest->leaf_count; leaf++) ends[leaf + 1] += ends[leaf];

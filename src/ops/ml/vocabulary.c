@@ -1,4 +1,5 @@
 #include "ops/ml/vocabulary.h"
+#include "ops/neural/arithmetic.h"
 
 #include <math.h>
 
@@ -17,6 +18,17 @@ static String key_of(ElementType word_type, const Tensor *tensor, int64_t index,
     return (String){(const char *)key, sizeof *key};
 }
 
+static void index_small_numbers(Arena *arena, Vocabulary *vocabulary) {
+    const Tensor *words = &vocabulary->words;
+    int64_t count = words->type == SARD_STRING ? 0 : minimum(2 * words->count + 16, 1 << 16);
+    vocabulary->direct = ARENA_ARRAY(arena, int64_t, (size_t)count);
+    vocabulary->direct_count = count;
+    for (int64_t i = 0; i < count; i++) {
+        Tensor number = tensor_dense(SARD_INT64, 0, NULL, &i);
+        vocabulary->direct[i] = vocabulary_find(vocabulary, &number, 0);
+    }
+}
+
 // A word's entry in the map is its own address.
 void vocabulary_index(Arena *arena, Vocabulary *vocabulary) {
     const Tensor *words = &vocabulary->words;
@@ -27,6 +39,7 @@ void vocabulary_index(Arena *arena, Vocabulary *vocabulary) {
         *map_insert(arena, &vocabulary->places, key.bytes, key.length) =
             (char *)words->data + (size_t)i * element_size(words->type);
     }
+    index_small_numbers(arena, vocabulary);
 }
 
 int64_t vocabulary_find(const Vocabulary *vocabulary, const Tensor *tensor, int64_t index) {
@@ -35,4 +48,17 @@ int64_t vocabulary_find(const Vocabulary *vocabulary, const Tensor *tensor, int6
     String key = key_of(words->type, tensor, index, &room);
     const char *word = map_get(&vocabulary->places, key.bytes, key.length);
     return word ? (word - (const char *)words->data) / (int64_t)element_size(words->type) : -1;
+}
+
+int64_t *vocabulary_find_all(const Vocabulary *vocabulary, const Tensor *tensor, Arena *scratch) {
+    int64_t *places = arena_reserve(scratch, (size_t)tensor->count, sizeof *places);
+    const double *numbers = vocabulary->direct_count ? doubles_load(tensor, scratch) : NULL;
+    for (int64_t i = 0; i < tensor->count; i++) {
+        double number = numbers ? numbers[i] : -1;
+        bool is_direct =
+            number >= 0 && number < (double)vocabulary->direct_count && number == (int32_t)number;
+        places[i] = is_direct ? vocabulary->direct[(int32_t)number]
+                              : vocabulary_find(vocabulary, tensor, i);
+    }
+    return places;
 }

@@ -168,7 +168,7 @@ static Status modify(const LowerCall *call, const Graph *modifier, Value **value
     TRY(builder->status);
     const Shape *before = &(*value)->shape;
     *value = copies[modifier->sink.inputs[0]->number];
-    return expect_dims(&(*value)->shape, "a modifier's output", before->rank, before->dims, error);
+    return expect_like(&(*value)->shape, "a modifier's output", before, error);
 }
 
 static Status flex_lower(const LowerCall *call, Error *error) {

@@ -1,5 +1,5 @@
 // Einsum, lowered to transposes, sums and matrix products so that it runs on their kernels.
-#include "ops/neural/compose.h"
+#include "ops/compose.h"
 #include "ops/neural/equation.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 // Parses and checks Einsum's equations.
 #include "ops/neural/equation.h"
 
-#include "ops/neural/expect.h"
+#include "ops/expect.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // The window functions and the mel filter bank, which generate weights for signal processing.
+#include "ops/expect.h"
 #include "ops/neural/arithmetic.h"
-#include "ops/neural/expect.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 // Gradient, lowered by differentiating the nodes between its variables and its target in reverse.
+#include "ops/compose.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
-#include "ops/neural/compose.h"
 #include "ops/normalization.h"
 #include "ops/reduce.h"
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ops/attention.h"
-#include "ops/neural/compose.h"
+#include "ops/compose.h"
 
 // From [batch, length, heads * size], and back.
 Value *heads_split(Builder *builder, Value *value, int64_t heads);

@@ -1,5 +1,5 @@
 // NegativeLogLikelihoodLoss and SoftmaxCrossEntropyLoss, lowered to gathering and summing.
-#include "ops/neural/compose.h"
+#include "ops/compose.h"
 
 typedef enum { LOSS_MEAN, LOSS_SUM, LOSS_EACH } LossReduction;
 

@@ -1,8 +1,8 @@
 // MatMul, Gemm, which is lowered to it, and GroupedMatMul.
 #include "ops/matmul.h"
 
+#include "ops/compose.h"
 #include "ops/neural/arithmetic.h"
-#include "ops/neural/compose.h"
 
 #include <math.h>
 

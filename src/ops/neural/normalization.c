@@ -1,8 +1,8 @@
 // The normalisations that have kernels: over trailing axes, over groups of channels, and LRN.
 #include "ops/normalization.h"
 
+#include "ops/compose.h"
 #include "ops/neural/arithmetic.h"
-#include "ops/neural/compose.h"
 
 #include <math.h>
 
@@ -73,6 +73,20 @@ static Status layer_reference(const RunCall *call, Error *error) {
     }
     if (normalization->centred) tensor_add(output, &call->inputs[2], call->scratch);
     return SARD_OK;
+}
+
+// ONNX Runtime had this operator in the default domain long before opset 17 did. There the result
+// has the type of the scale, which may not be that of X.
+static Status first_layer_lower(const LowerCall *call, Error *error) {
+    (void)error;
+    Builder *builder = call->builder;
+    ElementType given = call->inputs[0]->shape.type, wanted = call->inputs[1]->shape.type;
+    ElementType wider = element_size(given) > element_size(wanted) ? given : wanted;
+    Value *inputs[3];
+    for (int i = 0; i < 3; i++) inputs[i] = compose_cast(builder, call->inputs[i], wider);
+    TRY(lower_to(call, (Values){inputs, 3}, "LayerNormalization", call->attributes));
+    call->outputs[0] = compose_cast(builder, call->outputs[0], wanted);
+    return builder->status;
 }
 
 static const Field layer_fields[] = {{FIELD(Normalization, axis)},
@@ -186,8 +200,14 @@ static const Field local_fields[] = {{FIELD(LocalResponse, size), .required = tr
 #define STATISTICS .epsilon = 1e-5f, .stash_type = SARD_FLOAT32
 
 const Operator normalization_operators[] = {
-    // ONNX Runtime had this operator in the default domain long before opset 17 did.
     {.name = "LayerNormalization",
+     .opsets = {1, 16},
+     .signature = "X:real Scale:T B:T? -> T own? own?",
+     .types = TYPES_FLOAT,
+     ATTRIBUTES(Normalization, layer_fields, .axis = -1, .centred = true, STATISTICS),
+     .lower = first_layer_lower},
+    {.name = "LayerNormalization",
+     .opsets = {17, OPSET_LATEST},
      .signature = "X:T Scale:T B:T? -> T own? own?",
      .types = TYPES_FLOAT,
      .flags = OPERATOR_WIDENS | OPERATOR_KEEPS_RANK,

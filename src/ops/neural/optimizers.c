@@ -1,5 +1,5 @@
 // The optimisers of the training domain, lowered to arithmetic.
-#include "ops/neural/compose.h"
+#include "ops/compose.h"
 
 typedef enum { MOMENTUM_STANDARD, MOMENTUM_NESTEROV } MomentumMode;
 

@@ -1,8 +1,8 @@
 // MaxPool, AveragePool and LpPool, their global forms, and MaxUnpool.
 #include "ops/pool.h"
 
+#include "ops/compose.h"
 #include "ops/neural/arithmetic.h"
-#include "ops/neural/compose.h"
 #include "ops/neural/sliding.h"
 
 #include <math.h>
@@ -155,7 +155,7 @@ static Status unpool_shape(const ShapeCall *call, Error *error) {
     TRY(expect_rank(input, "X", 3, MAX_RANK, error));
     int spatial = input->rank - 2;
     TRY(window_check(window, spatial, NULL, error));
-    TRY(expect_dims(&call->inputs[1], "I", input->rank, input->dims, error));
+    TRY(expect_like(&call->inputs[1], "I", input, error));
     TRY(EXPECT_DIMS(given, "output_shape", error, dim_integer(input->rank)));
     shape_copy_dims(output, input);
     for (int i = 0; i < spatial; i++) {

@@ -1,8 +1,8 @@
 // RNN, GRU and LSTM.
 #include "ops/recurrent.h"
 
+#include "ops/compose.h"
 #include "ops/neural/arithmetic.h"
-#include "ops/neural/compose.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 // RoiAlign and MaxRoiPool, which pool regions of interest to one size.
+#include "ops/compose.h"
 #include "ops/neural/arithmetic.h"
-#include "ops/neural/compose.h"
 #include "ops/neural/sliding.h"
 #include "ops/sampling.h"
 

@@ -1,8 +1,8 @@
 // Resize and Upsample.
 #include "ops/resize.h"
 
+#include "ops/compose.h"
 #include "ops/neural/arithmetic.h"
-#include "ops/neural/compose.h"
 
 #include <math.h>
 #include <string.h>
@@ -130,6 +130,8 @@ void resize_resolve(const Resize *resize, const Tensor *inputs, const Tensor *ou
     const Tensor *scales = &inputs[RESIZE_SCALES];
     const int64_t *sizes = inputs[RESIZE_SIZES].data;
     int count = listed_count(resize, x->rank);
+    // Scales too close to one to change any size make a copy, in PyTorch and ONNX Runtime alike.
+    bool keeps_size = tensor_same_dims(x, output);
     for (int i = 0; i < x->rank; i++)
         axes[i] = (ResizeAxis){x->dims[i], output->dims[i], 1, 1, 0, 1, true};
     for (int i = 0; i < count; i++) {
@@ -145,8 +147,8 @@ void resize_resolve(const Resize *resize, const Tensor *inputs, const Tensor *ou
             axis->start = element_number(roi->type, roi->data, (size_t)i);
             axis->end = element_number(roi->type, roi->data, (size_t)count + (size_t)i);
         }
-        axis->unchanged =
-            axis->numerator == axis->denominator && axis->start == 0 && axis->end == 1;
+        axis->unchanged = (keeps_size || axis->numerator == axis->denominator) &&
+                          axis->start == 0 && axis->end == 1;
     }
 }
 

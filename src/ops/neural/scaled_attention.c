@@ -1,7 +1,7 @@
 // ScaledAttention, the one attention that has kernels.
 #include "ops/attention.h"
+#include "ops/expect.h"
 #include "ops/neural/arithmetic.h"
-#include "ops/neural/expect.h"
 
 #include <math.h>
 

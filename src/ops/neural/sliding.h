@@ -1,7 +1,7 @@
 // What the operators with a sliding window share: attributes, checks, sizes and coordinates.
 #pragma once
 
-#include "ops/neural/expect.h"
+#include "ops/expect.h"
 #include "ops/window.h"
 
 extern const char *const auto_pad_names[];

@@ -1,6 +1,6 @@
 // Softmax and LogSoftmax.
+#include "ops/compose.h"
 #include "ops/neural/arithmetic.h"
-#include "ops/neural/compose.h"
 #include "ops/normalization.h"
 
 static Status softmax_shape(const ShapeCall *call, Error *error) {

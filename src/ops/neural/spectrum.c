@@ -1,7 +1,7 @@
 // DFT and STFT.
+#include "ops/compose.h"
 #include "ops/fourier.h"
 #include "ops/neural/arithmetic.h"
-#include "ops/neural/compose.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 // The normalisations that are lowered to reductions and arithmetic.
-#include "ops/neural/compose.h"
+#include "ops/compose.h"
 
 // ---- BatchNormalization ----
 

@@ -1,6 +1,6 @@
 // NonMaxSuppression. The number of boxes that it keeps depends on the data, so no back end replaces
 // this kernel, and it is written to be quick.
-#include "ops/neural/expect.h"
+#include "ops/expect.h"
 
 #include <math.h>
 

@@ -1,7 +1,8 @@
 // MatMulNBits and GatherBlockQuantized, whose weights have a scale for each block of a row.
 #include "ops/evaluate.h"
+#include "ops/expect.h"
+#include "ops/indexing.h"
 #include "ops/neural/arithmetic.h"
-#include "ops/neural/expect.h"
 #include "ops/quantized.h"
 
 static Status check_bits(int64_t bits, Error *error) {
@@ -151,7 +152,7 @@ static Status check_scales(const GatherBlockQuantized *gather, const Shape *tabl
     for (int i = 0; i < table->rank; i++)
         if (i != axis && !dim_differs(scales->dims[i], dim_integer(1)))
             blocks.dims[i] = dim_unknown();
-    return expect_dims(scales, "scales", blocks.rank, blocks.dims, error);
+    return expect_like(scales, "scales", &blocks, error);
 }
 
 static Status gather_shape(const ShapeCall *call, Error *error) {
@@ -168,7 +169,7 @@ static Status gather_shape(const ShapeCall *call, Error *error) {
     table.dims[last] = dim_multiply(table.dims[last], fields);
     TRY(check_scales(gather, &table, &call->inputs[SCALES], error));
     zeros.dims[last] = dim_divide_up(zeros.dims[last], fields);
-    TRY(expect_dims(&call->inputs[ZEROS], "zero_points", zeros.rank, zeros.dims, error));
+    TRY(expect_like(&call->inputs[ZEROS], "zero_points", &zeros, error));
 
     shape_set_dims(output, axis, table.dims);
     for (int i = 0; i < indices->rank; i++) output->dims[output->rank++] = indices->dims[i];
@@ -176,14 +177,18 @@ static Status gather_shape(const ShapeCall *call, Error *error) {
     return SARD_OK;
 }
 
-// An element of a tensor that may hold several fields a byte along its last axis.
-static double field_at(const GatherBlockQuantized *gather, const Tensor *tensor,
-                       const int64_t *index) {
-    int64_t row = 0, last = tensor->rank - 1;
-    for (int i = 0; i < last; i++) row += index[i] * tensor->strides[i];
+// Where the row of the last axis that an index lies in starts.
+static int64_t row_start(const Tensor *tensor, const int64_t *index) {
+    int64_t start = 0;
+    for (int i = 0; i < tensor->rank - 1; i++) start += index[i] * tensor->strides[i];
+    return start;
+}
+
+// An element of a row, which may hold several fields a byte.
+static inline double field_at(const Tensor *tensor, int64_t bits, int64_t start, int64_t column) {
     if (tensor->type == SARD_UINT8)
-        return packed_field((const uint8_t *)tensor->data + row, index[last], gather->bits);
-    return element_number(tensor->type, tensor->data, (size_t)(row + index[last]));
+        return packed_field((const uint8_t *)tensor->data + start, column, bits);
+    return element_number(tensor->type, tensor->data, (size_t)(start + column));
 }
 
 // Decodes the table from `index` along its last axis, as far as one scale serves, but at most
@@ -199,12 +204,15 @@ static int64_t decode_run(const RunCall *call, int64_t *index, int64_t limit, fl
         count = axis == last ? minimum(limit, gather->block_size - index[last] % gather->block_size)
                              : 1;
 
-    double scale = field_at(gather, scales, block);
-    double zero = data->type == SARD_UINT8 ? 1 << (gather->bits - 1) : 0;
-    if (tensor_is_present(&call->inputs[ZEROS]))
-        zero = field_at(gather, &call->inputs[ZEROS], block);
-    for (int64_t i = 0; i < count; i++, index[last]++)
-        values[i] = (float)((field_at(gather, data, index) - zero) * scale);
+    const Tensor *zeros = &call->inputs[ZEROS];
+    int64_t bits = gather->bits, start = row_start(data, index), first = index[last];
+    double scale = field_at(scales, bits, row_start(scales, block), block[last]);
+    double zero = data->type == SARD_UINT8 ? 1 << (bits - 1) : 0;
+    if (tensor_is_present(zeros))
+        zero = field_at(zeros, bits, row_start(zeros, block), block[last]);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = (float)((field_at(data, bits, start, first + i) - zero) * scale);
+    index[last] += count;
     return count;
 }
 
@@ -222,10 +230,7 @@ static Status gather_reference(const RunCall *call, Error *error) {
     int64_t position[MAX_RANK] = {0}, index[MAX_RANK];
     do {
         for (int i = 0; i <= last; i++) index[i] = position[i];
-        int64_t chosen = element_integer(indices->type, indices->data, (size_t)position[axis]);
-        REQUIRE(chosen >= -choices && chosen < choices, error,
-                "index %" PRId64 " is out of range for an axis of size %" PRId64, chosen, choices);
-        index[axis] = chosen < 0 ? chosen + choices : chosen;
+        TRY(index_read(indices, position[axis], choices, &index[axis], error));
         for (int64_t done = 0; done < width;)
             done += decode_run(call, index, width - done, values + done);
         elements_convert(SARD_FLOAT32, values, output->type, target, (size_t)width);

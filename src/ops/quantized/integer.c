@@ -72,7 +72,7 @@ static Status integer_shape(const ShapeCall *call, Error *error) {
                      &inputs[INTEGER_WEIGHTS], roles.weights, error));
     TRY(expect_channels(&inputs[INTEGER_SCALE], "the scale", output, roles.output, error));
     TRY(expect_channels(&inputs[INTEGER_BIAS], "the bias", output, roles.output, error));
-    TRY(expect_dims(&inputs[INTEGER_RESIDUAL], "the residual", output->rank, output->dims, error));
+    TRY(expect_like(&inputs[INTEGER_RESIDUAL], "the residual", output, error));
     TRY(expect_single(&inputs[INTEGER_OUTPUT_SCALE], "the output's scale", error));
     return expect_single(&inputs[INTEGER_OUTPUT_ZERO], "the output's zero point", error);
 }

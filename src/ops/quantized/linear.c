@@ -1,6 +1,6 @@
 // QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
+#include "ops/expect.h"
 #include "ops/infer.h"
-#include "ops/neural/expect.h"
 #include "ops/quantized.h"
 
 #include <math.h>
@@ -45,7 +45,7 @@ static Status check_scale(const Quantize *quantize, const Shape *x, const Shape 
     if (quantize->block_size == 0) return EXPECT_DIMS(scale, "the scale", error, x->dims[axis]);
     Shape blocks = *x;
     blocks.dims[axis] = dim_divide_up(x->dims[axis], dim_integer(quantize->block_size));
-    return expect_dims(scale, "the scale", blocks.rank, blocks.dims, error);
+    return expect_like(scale, "the scale", &blocks, error);
 }
 
 static Status linear_shape(const ShapeCall *call, Error *error) {
@@ -55,7 +55,7 @@ static Status linear_shape(const ShapeCall *call, Error *error) {
         REQUIRE(!shape_is_present(zero) || !dim_differs(shape_count(zero), shape_count(scale)),
                 error, "the zero point has shape %s, but the scale %s", shape_text(zero).text,
                 shape_text(scale).text);
-    else TRY(expect_dims(zero, "the zero point", scale->rank, scale->dims, error));
+    else TRY(expect_like(zero, "the zero point", scale, error));
     return shape_like_input(call, error);
 }
 

@@ -1,5 +1,5 @@
 // MatMulBnb4, with the two 4-bit formats of bitsandbytes. Its weights are decoded while loading.
-#include "ops/neural/compose.h"
+#include "ops/compose.h"
 
 typedef struct {
     int64_t depth, columns, block_size, quant_type;

@@ -1,6 +1,6 @@
 // DequantizePacked: the block formats of GGUF files. Each has a function that gives element i of a
 // block, in float arithmetic and in the order that the specification prescribes.
-#include "ops/neural/expect.h"
+#include "ops/expect.h"
 #include "ops/quantized.h"
 #include "ops/quantized/codebooks.h"
 

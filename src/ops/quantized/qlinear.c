@@ -1,6 +1,6 @@
 // Operators that are a float operator between DequantizeLinear and QuantizeLinear, and are lowered
 // to just that. The optimiser brings back integer arithmetic, for these and QDQ models alike.
-#include "ops/neural/compose.h"
+#include "ops/compose.h"
 #include "ops/neural/sliding.h"
 #include "ops/quantized.h"
 
@@ -143,14 +143,29 @@ static Status gemm_lower(const LowerCall *call, Error *error) {
     return call->inputs[7] ? finish(call, call->outputs[0], 7, 1) : builder->status;
 }
 
+// The scales broadcast with the product, and ONNX Runtime's optimiser gives them in either order.
+// Only the usual ones can go to the operands instead.
+static Value *scaled_product(Builder *builder, Value *const *inputs) {
+    enum { A, B, A_SCALE, B_SCALE, A_ZERO, B_ZERO };
+    const Shape *of_a = &inputs[A_SCALE]->shape, *of_b = &inputs[B_SCALE]->shape;
+    if (dim_is(shape_count(of_a), 1) && (of_b->rank == 0 || of_b->rank == 1)) {
+        Value *a = dequantize(builder, inputs[A], inputs[A_SCALE], inputs[A_ZERO], -2);
+        Value *b = dequantize(builder, inputs[B], inputs[B_SCALE], inputs[B_ZERO], -1);
+        return emit(builder, VALUES(a, b), "MatMul");
+    }
+    Value *scale = emit(builder, VALUES(inputs[A_SCALE], inputs[B_SCALE]), "Mul");
+    Value *product = emit(builder, VALUES(inputs[A], inputs[B], inputs[A_ZERO], inputs[B_ZERO]),
+                          "MatMulInteger");
+    product = compose_cast(builder, product, SARD_FLOAT32);
+    return emit(builder, VALUES(product, compose_cast(builder, scale, SARD_FLOAT32)), "Mul");
+}
+
 static Status to_float_lower(const LowerCall *call, Error *error) {
     (void)error;
     Builder *builder = call->builder;
     Value *const *inputs = call->inputs;
-    Value *a = dequantize(builder, inputs[0], inputs[2], inputs[4], -2);
-    Value *b = dequantize(builder, inputs[1], inputs[3], inputs[5], -1);
-    Value *sum = compose_add(builder, emit(builder, VALUES(a, b), "MatMul"),
-                             compose_cast(builder, inputs[6], SARD_FLOAT32));
+    Value *product = scaled_product(builder, inputs);
+    Value *sum = compose_add(builder, product, compose_cast(builder, inputs[6], SARD_FLOAT32));
     call->outputs[0] = compose_cast(builder, sum, inputs[2]->shape.type);
     return builder->status;
 }

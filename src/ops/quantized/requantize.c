@@ -1,6 +1,6 @@
 // Requantize and LookUp, which fusion makes of element-wise arithmetic on quantised tensors.
+#include "ops/expect.h"
 #include "ops/neural/arithmetic.h"
-#include "ops/neural/expect.h"
 #include "ops/quantized.h"
 
 bool activation_is_common(const Formula *formula) {

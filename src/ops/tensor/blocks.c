@@ -1,5 +1,6 @@
 // DepthToSpace and SpaceToDepth, as a transposition between two reshapes.
 #include "ops/builder.h"
+#include "ops/compose.h"
 
 #include <inttypes.h>
 
@@ -46,11 +47,6 @@ static Status emit_sizes(const LowerCall *call, const int64_t *divisors, Value *
     return SARD_OK;
 }
 
-static Value *emit_reshape(Builder *builder, Value *data, Values sizes) {
-    return emit(builder, VALUES(data, emit(builder, sizes, "Concat axis=0")),
-                "Reshape allowzero=1");
-}
-
 static Status depth_to_space_lower(const LowerCall *call, Error *error) {
     const Blocks *blocks = call->attributes;
     Builder *builder = call->builder;
@@ -59,14 +55,14 @@ static Status depth_to_space_lower(const LowerCall *call, Error *error) {
                    error));
     Value *n = sizes[BATCH], *c = sizes[CHANNELS], *h = sizes[HEIGHT], *w = sizes[WIDTH];
     bool first = blocks->mode == BLOCK_FIRST;
-    Value *split =
-        emit_reshape(builder, call->inputs[0],
-                     first ? VALUES(n, block, block, c, h, w) : VALUES(n, c, block, block, h, w));
+    Value *split = compose_reshape(builder, call->inputs[0],
+                                   first ? VALUES(n, block, block, c, h, w)
+                                         : VALUES(n, c, block, block, h, w));
     Value *moved =
         emit(builder, VALUES(split), "Transpose perm=[%s]", first ? "0,3,4,1,5,2" : "0,1,4,2,5,3");
     h = emit(builder, VALUES(h, block), "Mul");
     w = emit(builder, VALUES(w, block), "Mul");
-    call->outputs[0] = emit_reshape(builder, moved, VALUES(n, c, h, w));
+    call->outputs[0] = compose_reshape(builder, moved, VALUES(n, c, h, w));
     return SARD_OK;
 }
 
@@ -77,11 +73,11 @@ static Status space_to_depth_lower(const LowerCall *call, Error *error) {
     Value *sizes[IMAGE_RANK], *block = EMIT_INTEGERS(builder, size);
     TRY(emit_sizes(call, (int64_t[]){1, 1, size, size}, sizes, error));
     Value *n = sizes[BATCH], *c = sizes[CHANNELS], *h = sizes[HEIGHT], *w = sizes[WIDTH];
-    Value *split = emit_reshape(builder, call->inputs[0], VALUES(n, c, h, block, w, block));
+    Value *split = compose_reshape(builder, call->inputs[0], VALUES(n, c, h, block, w, block));
     Value *moved = emit(builder, VALUES(split), "Transpose perm=[%s]",
                         blocks->mode == BLOCK_FIRST ? "0,3,5,1,2,4" : "0,1,3,5,2,4");
     c = emit(builder, VALUES(c, EMIT_INTEGERS(builder, size * size)), "Mul");
-    call->outputs[0] = emit_reshape(builder, moved, VALUES(n, c, h, w));
+    call->outputs[0] = compose_reshape(builder, moved, VALUES(n, c, h, w));
     return SARD_OK;
 }
 

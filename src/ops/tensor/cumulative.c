@@ -1,4 +1,5 @@
 // Running totals along an axis: CumSum, CumProd and LogCumSumExp.
+#include "ops/expect.h"
 #include "ops/reduce.h"
 #include "ops/tensor/lists.h"
 
@@ -9,7 +10,7 @@ static const Field cumulative_fields[] = {
 
 static Status cumulative_shape(const ShapeCall *call, Error *error) {
     shape_copy_dims(&call->outputs[0], &call->inputs[0]);
-    TRY(scalar_check(&call->inputs[1], "axis", error));
+    TRY(expect_single(&call->inputs[1], "axis", error));
     Dim axis = shape_element(&call->inputs[1], 0);
     return dim_is_integer(axis) ? axis_check(axis.number, call->inputs[0].rank, error) : SARD_OK;
 }

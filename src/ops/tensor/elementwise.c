@@ -1,4 +1,5 @@
 // ONNX's element-wise operators: each is a Formula, or is lowered to a few.
+#include "ops/expect.h"
 #include "ops/infer.h"
 #include "ops/tensor/functions.h"
 #include "ops/tensor/lists.h"
@@ -95,7 +96,7 @@ static Status clip_lower(const LowerCall *call, Error *error) {
     for (int i = 1; i <= 2; i++) {
         Value *bound = call->inputs[i];
         if (!bound) continue;
-        TRY(scalar_check(&bound->shape, i == 1 ? "min" : "max", error));
+        TRY(expect_single(&bound->shape, i == 1 ? "min" : "max", error));
         if (bound->shape.rank != 0)
             bound = emit(call->builder, VALUES(bound, emit_integers(call->builder, NULL, 0)),
                          "Reshape");
@@ -106,9 +107,7 @@ static Status clip_lower(const LowerCall *call, Error *error) {
 }
 
 static Status gated_lower(const LowerCall *call, const char *activation, Error *error) {
-    const Shape *gate = &call->inputs[0]->shape, *linear = &call->inputs[1]->shape;
-    if (gate->rank != RANK_UNKNOWN && linear->rank != RANK_UNKNOWN)
-        TRY(same_dims_check(linear, "B", gate, "A", error));
+    TRY(expect_like(&call->inputs[1]->shape, "B", &call->inputs[0]->shape, error));
     Value *activated =
         emit_with(call->builder, VALUES(call->inputs[0]), activation, call->attributes);
     return lower_to(call, VALUES(activated, call->inputs[1]), "Mul", NULL);

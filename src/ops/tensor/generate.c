@@ -1,5 +1,6 @@
 // Operators that make a tensor out of little: Constant, Shape, Size, ConstantOfShape, Range,
 // EyeLike and OneHot.
+#include "ops/expect.h"
 #include "ops/indexing.h"
 #include "ops/movement.h"
 #include "ops/tensor/lists.h"
@@ -181,7 +182,7 @@ static Status range_shape(const ShapeCall *call, Error *error) {
     static const char *const names[] = {"start", "limit", "delta"};
     Shape *output = &call->outputs[0];
     shape_set_unknown_dims(output, 1);
-    for (int i = 0; i < 3; i++) TRY(scalar_check(&call->inputs[i], names[i], error));
+    for (int i = 0; i < 3; i++) TRY(expect_single(&call->inputs[i], names[i], error));
     return type_in(call->inputs[0].type, TYPES_FLOAT)
                ? real_range_length(call->inputs, &output->dims[0], error)
                : integer_range_length(call->inputs, &output->dims[0], error);
@@ -235,7 +236,7 @@ static Status one_hot_shape(const ShapeCall *call, Error *error) {
     const OneHot *one_hot = call->attributes;
     const Shape *indices = &call->inputs[0], *values = &call->inputs[2];
     Shape *output = &call->outputs[0];
-    TRY(scalar_check(&call->inputs[1], "depth", error));
+    TRY(expect_single(&call->inputs[1], "depth", error));
     REQUIRE(!dim_differs(shape_count(values), dim_integer(2)), error,
             "input 'values' has the shape %s, expected two elements", shape_text(values).text);
     Dim depth = shape_element(&call->inputs[1], 0);

@@ -94,22 +94,6 @@ Shape shape_with_data(const Tensor *tensor) {
     return shape;
 }
 
-Status scalar_check(const Shape *input, const char *name, Error *error) {
-    REQUIRE(!shape_is_present(input) || !dim_differs(shape_count(input), dim_integer(1)), error,
-            "input '%s' has the shape %s, expected a single element", name, shape_text(input).text);
-    return SARD_OK;
-}
-
-Status same_dims_check(const Shape *input, const char *name, const Shape *expected,
-                       const char *expected_name, Error *error) {
-    bool fits = input->rank == expected->rank;
-    for (int i = 0; fits && i < input->rank; i++)
-        fits = !dim_differs(input->dims[i], expected->dims[i]);
-    REQUIRE(fits, error, "input '%s' has the shape %s, expected %s to match '%s'", name,
-            shape_text(input).text, shape_text(expected).text, expected_name);
-    return SARD_OK;
-}
-
 Value *emit_attribute(Builder *builder, Integers integers) {
     return integers.items ? emit_integers(builder, integers.items, integers.count) : NULL;
 }

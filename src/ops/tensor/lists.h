@@ -1,5 +1,5 @@
-// What the tensor operators share: reading the small inputs that hold sizes and axes, checking
-// shapes, and moving elements of any size.
+// What the tensor operators share: reading the small inputs that hold sizes and axes, and
+// moving elements of any size.
 #pragma once
 
 #include "ops/builder.h"
@@ -43,11 +43,6 @@ Status axis_set_read(const Shape *input, int rank, Axes *axes, Error *error);
 
 // A tensor and its data as a shape function sees them, so that a kernel can share its arithmetic.
 Shape shape_with_data(const Tensor *tensor);
-
-// Both refuse only what is proven wrong. A scalar is any tensor of one element.
-Status scalar_check(const Shape *input, const char *name, Error *error);
-Status same_dims_check(const Shape *input, const char *name, const Shape *expected,
-                       const char *expected_name, Error *error);
 
 // A constant from an attribute, or NULL if that is left out.
 Value *emit_attribute(Builder *builder, Integers integers);

@@ -1,5 +1,6 @@
 // Operators that copy elements to new places: Concat, Tile, Trilu and ReverseSequence.
 #include "ops/movement.h"
+#include "ops/expect.h"
 
 #include "ops/tensor/lists.h"
 
@@ -121,7 +122,7 @@ static Status trilu_shape(const ShapeCall *call, Error *error) {
             "the input has the shape %s, expected at least 2 axes",
             shape_text(&call->inputs[0]).text);
     shape_copy_dims(&call->outputs[0], &call->inputs[0]);
-    return scalar_check(&call->inputs[1], "k", error);
+    return expect_single(&call->inputs[1], "k", error);
 }
 
 static Status trilu_reference(const RunCall *call, Error *error) {
@@ -159,8 +160,7 @@ static Status reverse_shape(const ShapeCall *call, Error *error) {
     REQUIRE(input->rank >= 2, error, "the input has the shape %s, expected at least 2 axes",
             shape_text(input).text);
     shape_copy_dims(&call->outputs[0], input);
-    Shape lengths = {.rank = 1, .dims = {input->dims[batch]}};
-    return same_dims_check(&call->inputs[1], "sequence_lens", &lengths, "input", error);
+    return EXPECT_DIMS(&call->inputs[1], "sequence_lens", error, input->dims[batch]);
 }
 
 static Status reverse_reference(const RunCall *call, Error *error) {

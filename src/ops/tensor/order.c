@@ -1,5 +1,6 @@
 // Operators that look for the largest or smallest elements: ArgMax, ArgMin, Hardmax and TopK.
 #include "ops/tensor/order.h"
+#include "ops/expect.h"
 
 #include "ops/reduce.h"
 #include "ops/tensor/lists.h"
@@ -138,7 +139,7 @@ static Status top_shape(const ShapeCall *call, Error *error) {
     const TopK *top = call->attributes;
     const Shape *input = &call->inputs[0];
     TRY(axis_check(top->axis, input->rank, error));
-    TRY(scalar_check(&call->inputs[1], "K", error));
+    TRY(expect_single(&call->inputs[1], "K", error));
     int axis = axis_wrap(top->axis, input->rank);
     Dim k = shape_element(&call->inputs[1], 0), size = input->dims[axis];
     if (dim_is_integer(k))

@@ -1,4 +1,5 @@
 // Pack and Unpack: small codes as the digits of groups, and the groups as a stream of bits.
+#include "ops/expect.h"
 #include "ops/tensor/lists.h"
 
 #include <inttypes.h>
@@ -124,7 +125,7 @@ static Status unpack_shape(const ShapeCall *call, Error *error) {
     const Packing *packing = call->attributes;
     const Shape *input = &call->inputs[0];
     TRY(axis_check(packing->axis, input->rank, error));
-    TRY(scalar_check(&call->inputs[1], "count", error));
+    TRY(expect_single(&call->inputs[1], "count", error));
     int axis = axis_wrap(packing->axis, input->rank);
     Dim count = shape_element(&call->inputs[1], 0), words = word_count(packing, count, input->type);
     REQUIRE(!dim_is_invalid(words) && !dim_differs(words, input->dims[axis]), error,

@@ -1,4 +1,5 @@
 // Pad, and CenterCropPad, which is made of it.
+#include "ops/expect.h"
 #include "ops/movement.h"
 #include "ops/tensor/lists.h"
 
@@ -59,7 +60,7 @@ static Status pad_shape(const ShapeCall *call, Error *error) {
     Dim before[MAX_RANK], after[MAX_RANK];
     TRY(find_amounts(call->inputs, before, after, error));
     if (pad->mode == PAD_CONSTANT)
-        TRY(scalar_check(&call->inputs[PAD_VALUE], "constant_value", error));
+        TRY(expect_single(&call->inputs[PAD_VALUE], "constant_value", error));
     output->rank = data->rank;
     for (int i = 0; i < data->rank; i++) {
         Dim size = data->dims[i];

@@ -4,6 +4,7 @@
 // so each run gets new numbers, and a model with seeds repeats the same runs each time it is
 // loaded.
 #include "ops/random.h"
+#include "ops/expect.h"
 
 #include "base/system.h"
 #include "ops/infer.h"
@@ -222,8 +223,8 @@ static Status dropout_lower(const LowerCall *call, Error *error) {
 }
 
 static Status dropout_shape(const ShapeCall *call, Error *error) {
-    TRY(scalar_check(&call->inputs[DROPOUT_RATIO], "ratio", error));
-    TRY(scalar_check(&call->inputs[DROPOUT_TRAINING], "training_mode", error));
+    TRY(expect_single(&call->inputs[DROPOUT_RATIO], "ratio", error));
+    TRY(expect_single(&call->inputs[DROPOUT_TRAINING], "training_mode", error));
     return shape_like_input(call, error);
 }
 

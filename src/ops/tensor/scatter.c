@@ -1,4 +1,5 @@
 // Writing by index: ScatterElements, ScatterND, Scatter and TensorScatter.
+#include "ops/expect.h"
 #include "ops/tensor/functions.h"
 #include "ops/tensor/gather.h"
 #include "ops/tensor/lists.h"
@@ -98,7 +99,7 @@ static Status scatter_elements_shape(const ShapeCall *call, Error *error) {
     const Scatter *scatter = call->attributes;
     shape_copy_dims(&call->outputs[0], &call->inputs[0]);
     TRY(element_indices_check(&call->inputs[0], &call->inputs[1], scatter->axis, error));
-    return same_dims_check(&call->inputs[2], "updates", &call->inputs[1], "indices", error);
+    return expect_like(&call->inputs[2], "updates", &call->inputs[1], error);
 }
 
 static Status scatter_elements_reference(const RunCall *call, Error *error) {
@@ -119,8 +120,7 @@ static Status scatter_nd_shape(const ShapeCall *call, Error *error) {
     Shape picked;
     shape_copy_dims(&call->outputs[0], &call->inputs[0]);
     TRY(tuple_indices_shape(&call->inputs[0], &call->inputs[1], 0, &picked, error));
-    if (picked.rank == RANK_UNKNOWN) return SARD_OK;
-    return same_dims_check(&call->inputs[2], "updates", &picked, "indices", error);
+    return expect_like(&call->inputs[2], "updates", &picked, error);
 }
 
 static Status scatter_nd_reference(const RunCall *call, Error *error) {
@@ -146,10 +146,8 @@ static Status cache_shape(const ShapeCall *call, Error *error) {
     Shape expected = *cache;
     if (update->rank == cache->rank)
         expected.dims[axis] = dim_minimum(update->dims[axis], cache->dims[axis]);
-    TRY(same_dims_check(update, "update", &expected, "past_cache", error));
-    if (!shape_is_present(starts)) return SARD_OK;
-    expected.rank = 1;
-    return same_dims_check(starts, "write_indices", &expected, "past_cache", error);
+    TRY(expect_like(update, "update", &expected, error));
+    return EXPECT_DIMS(starts, "write_indices", error, cache->dims[0]);
 }
 
 static Status cache_reference(const RunCall *call, Error *error) {

@@ -30,6 +30,8 @@ static Cut cut_axis(Dim size, Dim start, Dim end, int64_t step) {
         span = dim_subtract(place(end, size, zero, size), cut.start);
     } else {
         Dim before = dim_integer(-1), last = dim_add(size, before);
+        // To ONNX Runtime these mean "no end" in either direction, and models rely on it.
+        if (dim_is(end, INT64_MAX) || dim_is(end, INT32_MAX)) end = dim_integer(INT64_MIN);
         cut.start = dim_minimum(place(start, size, zero, last), last);
         span = dim_subtract(cut.start, place(end, size, before, last));
     }
@@ -171,13 +173,9 @@ static Status split_shape(const ShapeCall *call, Error *error) {
 
 static bool split_view(const RunCall *call, int output, View *view) {
     const Split *split = call->attributes;
-    const Tensor *sizes = &call->inputs[1];
     int axis = axis_wrap(split->axis, view->tensor.rank);
-    bool even = !tensor_is_present(sizes) || sizes->count == 0;
-    int64_t start = even ? output * divide_up(view->tensor.dims[axis], call->output_count) : 0;
-    for (int i = 0; !even && i < output; i++)
-        start += element_integer(sizes->type, sizes->data, (size_t)i);
-    if (call->outputs[output].count > 0) view->offset = start * view->tensor.strides[axis];
+    view->offset = view->taken * view->tensor.strides[axis];
+    view->taken += call->outputs[output].dims[axis];
     return true;
 }
 

@@ -127,16 +127,13 @@ static Status tfidf_reference(const RunCall *call, Error *error) {
     const TfIdf *tfidf = call->attributes;
     const Tensor *input = &call->inputs[0], *output = &call->outputs[0];
     int64_t rows = output->count / tfidf->width, count = input->count / rows;
-    int64_t *tokens = ARENA_ARRAY(call->scratch, int64_t, (size_t)count);
+    const int64_t *tokens = vocabulary_find_all(&tfidf->tokens, input, call->scratch);
     memset(output->data, 0, tensor_bytes(output));
-    for (int64_t row = 0; row < rows; row++) {
-        for (int64_t i = 0; i < count; i++)
-            tokens[i] = vocabulary_find(&tfidf->tokens, input, row * count + i);
+    for (int64_t row = 0; row < rows; row++, tokens += count)
         for (int64_t skip = 0; skip <= tfidf->max_skip_count && skip < count; skip++)
             for (int64_t i = 0; i < count; i++)
                 count_from_token(tfidf, tokens + i, count - i, skip + 1,
                                  (float *)output->data + row * tfidf->width);
-    }
     return SARD_OK;
 }
 

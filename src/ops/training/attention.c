@@ -1,6 +1,6 @@
 // TrainingAttention and AttentionGradient.
+#include "ops/expect.h"
 #include "ops/neural/arithmetic.h"
-#include "ops/neural/expect.h"
 #include "ops/reduce.h"
 #include "ops/training.h"
 
@@ -41,9 +41,9 @@ static Status gradient_shape(const ShapeCall *call, Error *error) {
     Shape y = {0}, log_sum = {0};
     TRY(forward_shapes(call->attributes, &inputs[GRADIENT_QUERY], &inputs[GRADIENT_MASK], &y,
                        &log_sum, error));
-    TRY(expect_dims(&inputs[GRADIENT_DY], "dy", y.rank, y.dims, error));
-    TRY(expect_dims(&inputs[GRADIENT_Y], "y", y.rank, y.dims, error));
-    TRY(expect_dims(&inputs[GRADIENT_LOG_SUM], "log_sum", log_sum.rank, log_sum.dims, error));
+    TRY(expect_like(&inputs[GRADIENT_DY], "dy", &y, error));
+    TRY(expect_like(&inputs[GRADIENT_Y], "y", &y, error));
+    TRY(expect_like(&inputs[GRADIENT_LOG_SUM], "log_sum", &log_sum, error));
     for (int i = 0; i < 3; i++) shape_copy_dims(&call->outputs[i], &inputs[GRADIENT_QUERY + i]);
     return SARD_OK;
 }

@@ -1,6 +1,6 @@
 // CrossEntropy and CrossEntropyGradient.
+#include "ops/expect.h"
 #include "ops/neural/arithmetic.h"
-#include "ops/neural/expect.h"
 #include "ops/reduce.h"
 #include "ops/training.h"
 

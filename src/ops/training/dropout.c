@@ -1,5 +1,5 @@
 // DropoutMask.
-#include "ops/neural/expect.h"
+#include "ops/expect.h"
 #include "ops/tensor/lists.h"
 #include "ops/training.h"
 

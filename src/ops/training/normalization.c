@@ -1,6 +1,6 @@
 // NormalizationGradient.
+#include "ops/expect.h"
 #include "ops/neural/arithmetic.h"
-#include "ops/neural/expect.h"
 #include "ops/training.h"
 
 #include <math.h>
@@ -8,8 +8,8 @@
 static Status gradient_shape(const ShapeCall *call, Error *error) {
     const Shape *x = &call->inputs[NORMALIZED_X];
     TRY(expect_rank(x, "x", 1, MAX_RANK, error));
-    TRY(expect_dims(&call->inputs[NORMALIZED_DY], "dy", x->rank, x->dims, error));
-    TRY(expect_dims(&call->inputs[NORMALIZED_ADDEND], "the addend", x->rank, x->dims, error));
+    TRY(expect_like(&call->inputs[NORMALIZED_DY], "dy", x, error));
+    TRY(expect_like(&call->inputs[NORMALIZED_ADDEND], "the addend", x, error));
     shape_copy_dims(&call->outputs[0], x);
     for (int i = 1; i < call->output_count; i++) SHAPE_SET(&call->outputs[i], shape_dim(x, -1));
     return EXPECT_DIMS(&call->inputs[NORMALIZED_SCALE], "the scale", error, shape_dim(x, -1));

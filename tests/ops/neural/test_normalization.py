@@ -46,6 +46,12 @@ def test_layer_normalization_is_not_upset_by_a_large_mean():
     check_op("LayerNormalization", [f32([[9999, 10001]]), f32([1, 1])], f32([[-1, 1]]), epsilon=0.0)
 
 
+@pytest.mark.parametrize(("given", "wanted"), [(np.float16, np.float32), (np.float32, np.float16)])
+def test_layer_normalization_before_opset_17_takes_the_type_of_its_scale(given, wanted):
+    inputs = [noise(2, 4, dtype=given), noise(4, dtype=wanted), noise(4, dtype=wanted, seed=1)]
+    agree("LayerNormalization", inputs, opset=14)
+
+
 def test_rms_normalization_takes_the_type_of_its_scale():
     x = np.array([[300, -300]], np.float16)  # Their squares are beyond a half.
     check_op("RMSNormalization", [x, f32([2, 3])], f32([[2, -3]]))

@@ -98,6 +98,11 @@ def test_bad_resizes_are_refused(inputs, attributes, message):
     refuse_op("Resize", [noise(2, 3), *inputs], message, **attributes)
 
 
+def test_scales_that_change_no_size_make_a_copy():
+    agree("Resize", [noise(1, 1, 9, 9), None, f32([1, 1, 1.05, 1.1])], mode="linear")
+    agree("Resize", [noise(1, 1, 9, 9), None, f32([1, 1, 1.05, 2])], mode="linear")
+
+
 def test_an_empty_axis_cannot_be_resized_to_hold_something():
     refuse_op("Resize", [noise(0), None, None, i64([2])], "empty axis 0")
 

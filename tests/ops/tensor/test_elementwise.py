@@ -180,7 +180,7 @@ def test_is_inf_detects_the_chosen_signs(negative, positive):
         ("Mod", [i64([4]), i64([3])], {"fmod": 2}, "fmod is 2"),
         ("BitShift", [i64([4]), i64([3])], {"direction": "UP"}, "'LEFT', 'RIGHT'"),
         ("Gelu", [noise(2)], {"approximate": "fast"}, "'none', 'tanh'"),
-        ("Clip", [noise(2), noise(2)], {}, "'min' has the shape"),
+        ("Clip", [noise(2), noise(2)], {}, "min has shape"),
         ("SwiGLU", [noise(2, 3), noise(3)], {}, r"expected \[2, 3\]"),
     ],
 )

@@ -54,6 +54,8 @@ def test_a_size_read_from_another_tensor_still_copies_when_it_is_zero():
 
 def sliced(size, start, end, step):
     """The positions that ONNX keeps. Unlike Python's, a backward start never falls below 0."""
+    if step < 0 and end in (HIGHEST, 2**31 - 1):  # ONNX Runtime's way of saying "no end".
+        end = LOWEST
     start, end = (value + size if value < 0 else value for value in (start, end))
     if step > 0:
         return range(min(max(start, 0), size), min(max(end, 0), size), step)
@@ -66,7 +68,7 @@ def test_slice_clamps_every_start_and_end(options):
     node = op("Slice", "x starts ends axes steps", "y")
     model = build([node], feeds, ["y"], {"axes": i64([-1])}, shapes={"x": [2, "size"]})
     session = open_session(model, **options)
-    bounds = [LOWEST, -5, -4, -1, 0, 1, 3, 4, 5, HIGHEST]
+    bounds = [LOWEST, -5, -4, -1, 0, 1, 3, 4, 5, 2**31 - 1, HIGHEST]
     for size, start, end, step in product(
         [0, 1, 4], bounds, bounds, [LOWEST, -2, -1, 1, 3, HIGHEST]
     ):
@@ -116,6 +118,12 @@ def test_split_takes_sizes_or_makes_the_last_part_smaller(constant):
     )
     check_op("Split", [x], tuple(np.split(x, [3, 6], 1)), axis=1, num_outputs=3)
     check_op("Split", [x[:0]], (x[:0], x[:0]), num_outputs=2)
+
+
+def test_each_of_many_parts_starts_where_the_last_ended():
+    sizes = np.arange(3000) % 4
+    x = noise(2, int(sizes.sum()))
+    check_op("Split", [x, sizes], tuple(np.split(x, sizes.cumsum()[:-1], 1)), axis=1, constant=[1])
 
 
 def test_squeeze_and_unsqueeze_take_axes_in_any_order(constant):

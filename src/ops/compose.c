@@ -1,5 +1,5 @@
 // Small phrases of standard operators.
-#include "ops/neural/compose.h"
+#include "ops/compose.h"
 
 Value *compose_cast(Builder *builder, Value *value, ElementType type) {
     if (!value || value->shape.type == type) return value;

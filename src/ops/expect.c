@@ -1,5 +1,5 @@
 // Checks on inputs' shapes.
-#include "ops/neural/expect.h"
+#include "ops/expect.h"
 
 static bool is_ranked(const Shape *shape) {
     return shape_is_present(shape) && shape->rank != RANK_UNKNOWN;
@@ -24,6 +24,11 @@ Status expect_dims(const Shape *shape, const char *name, int rank, const Dim *di
     shape_set_dims(&expected, rank, dims);
     return error_set(error, SARD_INVALID_MODEL, "%s has shape %s, expected %s", name,
                      shape_text(shape).text, shape_text(&expected).text);
+}
+
+Status expect_like(const Shape *shape, const char *name, const Shape *like, Error *error) {
+    if (like->rank == RANK_UNKNOWN) return SARD_OK;
+    return expect_dims(shape, name, like->rank, like->dims, error);
 }
 
 Status expect_broadcast(const Shape *shape, const char *name, const Shape *target, Error *error) {

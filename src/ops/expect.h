@@ -14,6 +14,8 @@ Status expect_dims(const Shape *shape, const char *name, int rank, const Dim *di
 #define EXPECT_DIMS(shape, name, error, ...) \
     expect_dims(shape, name, (int)COUNT_OF(((Dim[]){__VA_ARGS__})), (Dim[]){__VA_ARGS__}, error)
 
+Status expect_like(const Shape *shape, const char *name, const Shape *like, Error *error);
+
 // It must broadcast to the target without enlarging it.
 Status expect_broadcast(const Shape *shape, const char *name, const Shape *target, Error *error);
 

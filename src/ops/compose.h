@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ops/builder.h"
-#include "ops/neural/expect.h"
+#include "ops/expect.h"
 
 // The type that a chain of arithmetic on this type is done in: double stays, and all else is float.
 static inline ElementType working_type(ElementType type) {
