@@ -3,8 +3,7 @@
 #include "cpu/packing.h"
 
 enum {
-    BLOCK_COLUMNS = 4 * PANEL, // Blocks are whole tiles of every instruction set.
-    BLOCK_ROWS = 6,
+    BLOCK_ROWS = 6,       // Whole tiles of most instruction sets.
     LEAST_TASK = 1 << 16, // Multiplications. A smaller task costs more to hand over than to do.
     TASKS_PER_THREAD = 6, // So that a thread that is held up costs little.
     ROWS_FOR_A_THREAD = 48,
@@ -67,7 +66,7 @@ static int64_t block_row_count(const Gemm *gemm) {
 
 static void choose_blocks(Gemm *gemm, int64_t room, int64_t wanted_tasks) {
     int64_t depth = maximum(gemm->segments * gemm->depth, 1);
-    int64_t strips = divide_up(gemm->columns, BLOCK_COLUMNS),
+    int64_t strip = gemm->kernels->strip_columns, strips = divide_up(gemm->columns, strip),
             tiles = divide_up(gemm->rows, BLOCK_ROWS);
     // Threads that divide the rows keep their activations in their own caches from step to step,
     // and each reads all the weights. That pays once each has enough rows to hide the reading.
@@ -75,7 +74,7 @@ static void choose_blocks(Gemm *gemm, int64_t room, int64_t wanted_tasks) {
         gemm->columns >= gemm->rows && gemm->rows < (int64_t)ROWS_FOR_A_THREAD * gemm->threads;
 
     int64_t fitting =
-        maximum(room / (maximum(piece_size(gemm->segments, gemm->depth), 1) * BLOCK_COLUMNS), 1);
+        maximum(room / (maximum(piece_size(gemm->segments, gemm->depth), 1) * strip), 1);
     gemm->column_blocks = divide_up(strips, fitting);
     // With several blocks of columns the left-hand rows are read again, so they should stay cached.
     int64_t most_rows = maximum(2 * room / depth, has_float_panels(gemm) ? 128 : 256);
@@ -86,7 +85,7 @@ static void choose_blocks(Gemm *gemm, int64_t room, int64_t wanted_tasks) {
         gemm->column_blocks =
             clamp(divide_up(wanted_tasks, gemm->row_blocks), gemm->column_blocks, strips);
     int64_t strips_in_block = strips / gemm->column_blocks;
-    gemm->block_columns = strips_in_block * BLOCK_COLUMNS;
+    gemm->block_columns = strips_in_block * strip;
     gemm->column_blocks = divide_up(strips, strips_in_block);
     int64_t wanted_rows = gemm->columns_outermost && gemm->column_blocks % gemm->threads == 0
                               ? 1
@@ -132,14 +131,20 @@ typedef struct {
     int64_t batch, row, rows, column, columns;
 } Part;
 
+// The threads get equal shares of the rows, and each share is cut between tiles.
+static int64_t first_row(const Gemm *gemm, int64_t block) {
+    int64_t shares = gemm->row_blocks % gemm->threads == 0 ? gemm->threads : 1;
+    int64_t blocks = gemm->row_blocks / shares, share = block / blocks;
+    int64_t first = share * gemm->rows / shares, end = (share + 1) * gemm->rows / shares;
+    return first + block % blocks * divide_up(end - first, BLOCK_ROWS) / blocks * BLOCK_ROWS;
+}
+
 static Part part_at(const Gemm *gemm, int64_t index) {
     int64_t in_batch = gemm->row_blocks * gemm->column_blocks, block = index % in_batch;
     int64_t across =
         gemm->columns_outermost ? block / gemm->row_blocks : block % gemm->column_blocks;
     int64_t down = gemm->columns_outermost ? block % gemm->row_blocks : block / gemm->column_blocks;
-    int64_t tiles = divide_up(gemm->rows, BLOCK_ROWS);
-    int64_t row = down * tiles / gemm->row_blocks * BLOCK_ROWS;
-    int64_t end = minimum((down + 1) * tiles / gemm->row_blocks * BLOCK_ROWS, gemm->rows);
+    int64_t row = first_row(gemm, down), end = first_row(gemm, down + 1);
     int64_t column = across * gemm->block_columns;
     return (Part){index / in_batch, row, end - row, column,
                   minimum(gemm->columns - column, gemm->block_columns)};

@@ -28,7 +28,7 @@ typedef struct {
 // A long sum is made of pieces of at most this depth, each summed from zero, which keeps its
 // rounding error from growing. The shape alone fixes the pieces, so threads and caches change no
 // result.
-enum { DEPTH_PIECE = 512 };
+enum { DEPTH_PIECE = 768 };
 
 // A product small enough for its panels to stay in the cache. Each left-hand row comes in segments
 // of equal depth, which for a convolution are the pixels under its window.
@@ -61,6 +61,7 @@ typedef struct {
     void (*pack)(const Matrix *source, float *panels, int64_t panel_stride);
     // Copies any four-byte elements to rows of the given stride.
     void (*copy)(const Matrix *source, void *target, int64_t target_stride);
+    int64_t strip_columns; // A block's width is best a multiple of this.
 } GemmKernels;
 
 // ---- Weights of 16 bits (simd/halves.c) ----

@@ -1,14 +1,13 @@
 // The register tile of the matrix product, and the packing of its panels.
 //
-// The left-hand rows are read where they lie and the panels stream from the second-level cache, so
-// nothing is copied at run time.
+// The left-hand rows are read where they lie, so nothing is copied at run time.
 #include "cpu/simd/epilogue.h"
 
 enum {
     TILE_COLUMNS = TILE_VECTORS * LANES,
-    // A tile fetches a little of this many of the next block's panels, every so many steps.
-    FETCHED_PANELS = 2,
-    STEPS_PER_FETCH = 4 * PANEL / TILE_COLUMNS,
+    TILE_PANELS = (TILE_COLUMNS + PANEL - 1) / PANEL,
+    STEPS_PER_FETCH = 2,
+    UNROLLED_STEPS = TILE_PANELS == 1 ? 4 : 2,
 };
 
 // One tile's place in its block.
@@ -17,42 +16,11 @@ typedef struct {
     int64_t row, column;
     int64_t last_count; // The lanes in use in the last vector of a row.
     Activation activation;
-    const char *fetch; // In the next block.
-    int64_t fetch_step;
+    bool scales, has_floor, has_ceiling; // Tests of floats would take turns from the sums.
+    // The tiles of a column share the fetching of that column of the next block. Both in bytes.
+    const float *fetched;
+    int64_t fetched_per_row, fetch_step;
 } Tile;
-
-// Spreads the fetching of the next block evenly over this one's tiles: each fetches a share of a
-// few panels.
-typedef struct {
-    const char *panel;
-    int64_t groups_left, share, shares, step;
-} Fetcher;
-
-static Fetcher fetcher_for(const GemmBlock *block) {
-    if (!block->upcoming) return (Fetcher){0};
-    int64_t groups = divide_up(block->columns, FETCHED_PANELS * PANEL);
-    int64_t tile_count =
-        divide_up(block->rows, TILE_ROWS) * divide_up(block->columns, TILE_COLUMNS);
-    int64_t shares = clamp(tile_count / groups / STEPS_PER_FETCH, 1, 16);
-    return (Fetcher){(const char *)block->upcoming, groups, 0, shares * STEPS_PER_FETCH,
-                     divide_up(CACHE_LINE, shares)};
-}
-
-INLINE void assign_fetch(Fetcher *fetcher, Tile *tile) {
-    const GemmBlock *block = tile->block;
-    if (fetcher->groups_left == 0) {
-        tile->fetch = (const char *)block->panels;
-        tile->fetch_step = 0;
-        return;
-    }
-    tile->fetch = fetcher->panel +
-                  fetcher->share * fetcher->step * block->segments * block->depth / STEPS_PER_FETCH;
-    tile->fetch_step = fetcher->step;
-    if (++fetcher->share < fetcher->shares) return;
-    fetcher->share = 0;
-    fetcher->groups_left--;
-    fetcher->panel += FETCHED_PANELS * block->panel_stride * (int64_t)sizeof(float);
-}
 
 INLINE Vector load_part(const float *source, int vector, int vectors, int64_t last_count) {
     return load_lanes(source + vector * LANES, vector < vectors - 1 ? LANES : last_count);
@@ -79,91 +47,134 @@ INLINE bool is_all_padding(const Tile *tile, int64_t segment, int rows) {
     return true;
 }
 
-INLINE void accumulate(const Tile *tile, int rows, int vectors, bool fetches,
-                       Vector sums[TILE_ROWS][TILE_VECTORS]) {
-    const GemmBlock *block = tile->block;
-    const int64_t depth = block->depth, panel_stride = block->panel_stride;
+// What is known of a tile when it is compiled.
+typedef struct {
+    int rows, vectors;
+    bool is_whole, may_have_table;
+} Form;
+
+// Runs the statement with `at` on each row in turn. Stepping is quicker than the tables of offsets
+// that compilers make.
+#define FOR_EACH_ROW(start, stride, ...)                      \
+    do {                                                      \
+        __typeof__(*(start)) *at = (start);                   \
+        const int64_t step = (stride);                        \
+        UNROLLED for (int r = 0; r < rows; r++, at += step) { \
+            HIDE(at);                                         \
+            __VA_ARGS__;                                      \
+        }                                                     \
+    } while (0)
+
+// Where a tile is in its own panels, and in those of the next block.
+typedef struct {
+    const float *right;
+    const char *fetch;
+} Cursor;
+
+INLINE void add_segment(const Tile *tile, const float **left, Cursor *cursor, int rows, int vectors,
+                        Vector sums[TILE_ROWS][TILE_VECTORS]) {
+    const int64_t depth = tile->block->depth, panel_stride = tile->block->panel_stride;
     const int64_t fetch_step = tile->fetch_step;
-    const float *right = block->panels + tile->column / PANEL * panel_stride +
-                         (TILE_COLUMNS % PANEL ? tile->column % PANEL : 0);
-    const char *fetch = fetches ? tile->fetch : (const char *)right;
+    UNROLLED for (int r = 0; r < rows; r++) left[r] += depth;
+    int64_t k = -depth;
+    for (; k & (UNROLLED_STEPS - 1); k++, cursor->right += PANEL)
+        add_products(left, k, cursor->right, panel_stride, rows, vectors, sums);
+    for (; k < 0; k += UNROLLED_STEPS) {
+        UNROLLED
+        for (int i = 0; i < UNROLLED_STEPS; i++, cursor->right += PANEL) {
+            if (i % STEPS_PER_FETCH == 0) {
+                UNROLLED
+                for (int p = 0; p * PANEL < vectors * LANES; p++)
+                    __builtin_prefetch(cursor->fetch + p * panel_stride * 4, 0, 2);
+                cursor->fetch += fetch_step;
+            }
+            add_products(left, k + i, cursor->right, panel_stride, rows, vectors, sums);
+        }
+    }
+}
+
+INLINE void accumulate(const Tile *tile, Form form, Vector sums[TILE_ROWS][TILE_VECTORS]) {
+    const GemmBlock *block = tile->block;
+    const int rows = form.rows;
+    const int64_t panel = (int64_t)((uint64_t)tile->column / PANEL) * block->panel_stride;
+    Cursor cursor = {block->panels + panel + (TILE_COLUMNS % PANEL ? tile->column % PANEL : 0),
+                     (const char *)(tile->fetched + panel) + tile->row * tile->fetched_per_row};
+    const float *left[TILE_ROWS];
+    if (!form.may_have_table) {
+        FOR_EACH_ROW(block->left + tile->row * block->left_stride, block->left_stride,
+                     left[r] = at);
+        add_segment(tile, left, &cursor, rows, form.vectors, sums);
+        return;
+    }
     for (int64_t segment = 0; segment < block->segments; segment++) {
         if (block->padding && is_all_padding(tile, segment, rows)) {
-            right += depth * PANEL;
+            cursor.right += block->depth * PANEL;
             continue;
         }
-        const float *left[TILE_ROWS];
         UNROLLED
         for (int r = 0; r < rows; r++)
             left[r] = block->row_table ? block->row_table[segment * block->rows + tile->row + r] +
                                              block->row_offset
                                        : block->left + (tile->row + r) * block->left_stride;
-        int64_t k = 0;
-        for (; k + STEPS_PER_FETCH <= depth; k += STEPS_PER_FETCH, fetch += fetch_step) {
-            UNROLLED
-            for (int i = 0; fetches && i < FETCHED_PANELS; i++)
-                __builtin_prefetch(fetch + i * panel_stride * 4, 0, 2);
-            UNROLLED
-            for (int i = 0; i < STEPS_PER_FETCH; i++, right += PANEL)
-                add_products(left, k + i, right, panel_stride, rows, vectors, sums);
-        }
-        for (; STEPS_PER_FETCH > 1 && k < depth; k++, right += PANEL)
-            add_products(left, k, right, panel_stride, rows, vectors, sums);
+        add_segment(tile, left, &cursor, rows, form.vectors, sums);
     }
 }
 
-INLINE void finish(const Tile *tile, int rows, int vectors, Vector sums[TILE_ROWS][TILE_VECTORS]) {
+INLINE void add_rows(const float *source, int64_t stride, int rows, int vectors, int64_t last_count,
+                     Vector sums[TILE_ROWS][TILE_VECTORS]) {
+    FOR_EACH_ROW(source, stride,
+                 UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] +=
+                 load_part(at, v, vectors, last_count));
+}
+
+INLINE void finish(const Tile *tile, int rows, int vectors, int64_t last_count,
+                   Vector sums[TILE_ROWS][TILE_VECTORS]) {
     const Epilogue *epilogue = tile->block->epilogue;
-    Vector bias[TILE_VECTORS];
-    UNROLLED
-    for (int v = 0; v < vectors; v++)
-        bias[v] = epilogue->bias
-                      ? load_part(epilogue->bias + tile->column, v, vectors, tile->last_count)
-                      : vector_zero();
     // Not one fused step, since an addition leaves the multipliers free.
-    if (epilogue->alpha != 1)
+    if (__builtin_expect(tile->scales, false))
         FOR_EACH_SUM (r, v) sums[r][v] *= epilogue->alpha;
-    FOR_EACH_SUM (r, v) sums[r][v] += bias[v];
-    if (epilogue->residual) {
-        int64_t stride = epilogue->residual_stride;
-        const float *residual = epilogue->residual + tile->row * stride + tile->column;
+    if (epilogue->bias)
         FOR_EACH_SUM (r, v)
-            sums[r][v] += load_part(residual + r * stride, v, vectors, tile->last_count);
-    }
-    float low = tile->activation.low, high = tile->activation.high;
-    if (low != -INFINITY)
-        FOR_EACH_SUM (r, v) sums[r][v] = vector_max(vector_broadcast(low), sums[r][v]);
-    if (high != INFINITY)
-        FOR_EACH_SUM (r, v) sums[r][v] = vector_min(vector_broadcast(high), sums[r][v]);
+            sums[r][v] += load_part(epilogue->bias + tile->column, v, vectors, last_count);
+    if (epilogue->residual)
+        add_rows(epilogue->residual + tile->row * epilogue->residual_stride + tile->column,
+                 epilogue->residual_stride, rows, vectors, last_count, sums);
+    if (tile->has_floor)
+        FOR_EACH_SUM (r, v)
+            sums[r][v] = vector_max(vector_broadcast(tile->activation.low), sums[r][v]);
+    if (tile->has_ceiling)
+        FOR_EACH_SUM (r, v)
+            sums[r][v] = vector_min(vector_broadcast(tile->activation.high), sums[r][v]);
 }
 
 // Asks for the lines that the tile will write and add at its end, so that they arrive meanwhile.
 INLINE void fetch_ending(const Tile *tile, const float *output, int rows, int vectors) {
     const GemmBlock *block = tile->block;
-    FOR_EACH_SUM (r, v)
-        if (v * LANES % PANEL == 0)
-            __builtin_prefetch(output + r * block->output_stride + v * LANES, 1, 3);
+    FOR_EACH_ROW(output, block->output_stride,
+                 UNROLLED for (int i = 0; i < vectors * LANES; i += PANEL)
+                     __builtin_prefetch(at + i, 1, 3));
     if (!block->epilogue || !block->epilogue->residual) return;
     int64_t stride = block->epilogue->residual_stride;
-    const float *residual = block->epilogue->residual + tile->row * stride + tile->column;
-    FOR_EACH_SUM (r, v)
-        if (v * LANES % PANEL == 0) __builtin_prefetch(residual + r * stride + v * LANES, 0, 3);
+    FOR_EACH_ROW(block->epilogue->residual + tile->row * stride + tile->column, stride,
+                 UNROLLED for (int i = 0; i < vectors * LANES; i += PANEL)
+                     __builtin_prefetch(at + i, 0, 3));
 }
 
-INLINE void multiply_tile(const Tile *tile, int rows, int vectors, bool fetches) {
+INLINE void multiply_tile(const Tile *tile, Form form) {
     const GemmBlock *block = tile->block;
-    const int64_t stride = block->output_stride, last_count = tile->last_count;
-    float *output = block->output + tile->row * stride + tile->column;
+    const int rows = form.rows, vectors = form.vectors;
+    const int64_t last_count = form.is_whole ? LANES : tile->last_count;
+    float *output = block->output + tile->row * block->output_stride + tile->column;
     Vector sums[TILE_ROWS][TILE_VECTORS];
     FOR_EACH_SUM (r, v) sums[r][v] = vector_zero();
-    if (fetches) fetch_ending(tile, output, rows, vectors);
-    accumulate(tile, rows, vectors, fetches, sums);
-    if (block->resume)
-        FOR_EACH_SUM (r, v) sums[r][v] += load_part(output + r * stride, v, vectors, last_count);
-    if (block->epilogue) finish(tile, rows, vectors, sums);
-    FOR_EACH_SUM (r, v)
-        store_lanes(output + r * stride + v * LANES, sums[r][v],
-                    v < vectors - 1 ? LANES : last_count);
+    if (block->upcoming || form.may_have_table || block->resume)
+        fetch_ending(tile, output, rows, vectors);
+    accumulate(tile, form, sums);
+    if (block->resume) add_rows(output, block->output_stride, rows, vectors, last_count, sums);
+    if (block->epilogue) finish(tile, rows, vectors, last_count, sums);
+    FOR_EACH_ROW(output, block->output_stride,
+                 UNROLLED for (int v = 0; v < vectors; v++)
+                     store_lanes(at + v * LANES, sums[r][v], v < vectors - 1 ? LANES : last_count));
 }
 
 // One function for each size of tile, so that each keeps its sums in registers.
@@ -177,51 +188,63 @@ INLINE void multiply_tile(const Tile *tile, int rows, int vectors, bool fetches)
 #define EACH_SIZE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
 #endif
 
-#define DEFINE_TILE(rows, vectors)                             \
-    static void tile_##rows##_by_##vectors(const Tile *tile) { \
-        multiply_tile(tile, rows, vectors, true);              \
+#define DEFINE_TILE(rows, vectors)                               \
+    static void tile_##rows##_by_##vectors(const Tile *tile) {   \
+        multiply_tile(tile, (Form){rows, vectors, false, true}); \
     }
 #define LIST_TILE(rows, vectors) [rows][vectors] = tile_##rows##_by_##vectors,
 
 EACH_SIZE(DEFINE_TILE)
 static void (*const tiles[TILE_ROWS + 1][TILE_VECTORS + 1])(const Tile *) = {EACH_SIZE(LIST_TILE)};
 
-// Two middling tiles are quicker than a full one and a sliver.
+// The last tiles share what is missing, since a low one has too few sums to keep the core busy.
 static int64_t next_height(int64_t remaining) {
-    if (remaining <= TILE_ROWS) return remaining;
-    return remaining < 2 * TILE_ROWS ? (remaining + 1) / 2 : TILE_ROWS;
+    if (remaining >= (int64_t)TILE_ROWS * TILE_ROWS) return TILE_ROWS;
+    return divide_up(remaining, divide_up(remaining, TILE_ROWS));
 }
 
-// The whole tiles of a row, in a product of one piece whose weights are at hand. If it is shallow,
-// setting up a tile costs as much as its arithmetic, so here that is taken out of the loop.
-static __attribute__((noinline)) void multiply_whole_tiles(Tile *given) {
-    GemmBlock block = *given->block;
-    Epilogue epilogue = *block.epilogue;
-    block.segments = 1;
-    block.row_table = NULL;
-    block.padding = NULL;
-    block.resume = false;
-    block.epilogue = &epilogue;
-    Tile tile = {&block, given->row, .last_count = LANES, .activation = given->activation};
-    for (; tile.column + TILE_COLUMNS <= block.columns; tile.column += TILE_COLUMNS)
-        multiply_tile(&tile, TILE_ROWS, TILE_VECTORS, false);
-    given->column = tile.column;
+// The whole tiles of a row, which need no masks.
+INLINE void multiply_whole_tiles(Tile *tile, bool has_table) {
+    for (; tile->column + TILE_COLUMNS <= tile->block->columns; tile->column += TILE_COLUMNS)
+        multiply_tile(tile, (Form){TILE_ROWS, TILE_VECTORS, true, has_table});
+}
+
+static __attribute__((noinline)) void whole_tiles_of_matrix(Tile *tile) {
+    multiply_whole_tiles(tile, false);
+}
+
+static __attribute__((noinline)) void whole_tiles_of_table(Tile *tile) {
+    multiply_whole_tiles(tile, true);
+}
+
+static Tile first_tile(const GemmBlock *block) {
+    Tile tile = {.block = block, .fetched = block->panels};
+    if (block->epilogue) {
+        tile.activation = activation_of(&block->epilogue->activation);
+        tile.scales = block->epilogue->alpha != 1;
+        tile.has_floor = tile.activation.low != -INFINITY;
+        tile.has_ceiling = tile.activation.high != INFINITY;
+    }
+    if (block->upcoming) {
+        tile.fetched = block->upcoming;
+        tile.fetched_per_row = divide_up(block->segments * block->depth * CACHE_LINE, block->rows);
+        tile.fetch_step =
+            minimum(divide_up(STEPS_PER_FETCH * TILE_ROWS * CACHE_LINE, block->rows), CACHE_LINE);
+    }
+    return tile;
 }
 
 static void multiply(const GemmBlock *block) {
-    Tile tile = {.block = block};
-    if (block->epilogue) tile.activation = activation_of(&block->epilogue->activation);
-    Fetcher fetcher = fetcher_for(block);
-    bool is_plain = block->epilogue && !block->row_table && !block->resume && !block->upcoming;
+    Tile tile = first_tile(block);
     for (int64_t height; tile.row < block->rows; tile.row += height) {
         height = next_height(block->rows - tile.row);
         tile.column = 0;
-        if (is_plain && height == TILE_ROWS) multiply_whole_tiles(&tile);
+        if (height == TILE_ROWS)
+            (block->row_table ? whole_tiles_of_table : whole_tiles_of_matrix)(&tile);
         for (; tile.column < block->columns; tile.column += TILE_COLUMNS) {
             int64_t width = minimum(block->columns - tile.column, TILE_COLUMNS);
             int64_t vectors = (width + LANES - 1) / LANES;
             tile.last_count = width - (vectors - 1) * LANES;
-            assign_fetch(&fetcher, &tile);
             tiles[height][vectors](&tile);
         }
         if (block->epilogue)
@@ -302,4 +325,5 @@ static void pack(const Matrix *source, float *panels, int64_t panel_stride) {
     }
 }
 
-const GemmKernels FOR_THIS_VARIANT(gemm) = {multiply, pack, copy};
+const GemmKernels FOR_THIS_VARIANT(gemm) = {multiply, pack, copy,
+                                            (TILE_PANELS > 2 ? TILE_PANELS : 2) * PANEL};
