@@ -26,6 +26,7 @@ typedef struct {
     Heads query, key, value, bias, offsets, lengths, output;
     int64_t queries, keys, depth, width;
     int64_t stretches, stretch_queries, block_queries;
+    int64_t bundles; // With few queries, a task takes one such run of heads.
 } Attention;
 
 typedef struct {
@@ -89,15 +90,24 @@ static void weigh(const Head *head, int64_t query, Range span, float *scores) {
         memset(scores + (seen.end - span.first), 0, (size_t)(span.end - seen.end) * sizeof(float));
 }
 
-static void attend_directly(const Head *head, int64_t query) {
-    const Attention *step = head->step;
-    const RowKernels *rows = step->kernels->rows;
-    Range seen = keys_seen(head, query, query + 1);
-    rows->dot_rows(head->query + query * step->query.down, head->key + seen.first * step->key.down,
-                   seen.end - seen.first, step->key.down, step->depth, head->scores);
-    weigh(head, query, seen, head->scores);
-    rows->mix_rows(head->scores, head->value + seen.first * step->value.down, seen.end - seen.first,
-                   step->value.down, step->width, head->output + query * step->output.down);
+// For heads that share their keys and values.
+static void attend_directly(const Head *heads, int count, int64_t query) {
+    const Attention *step = heads->step;
+    const float *queries[MOST_THIN_VECTORS];
+    float *scores[MOST_THIN_VECTORS], *outputs[MOST_THIN_VECTORS];
+    for (int i = 0; i < count; i++) {
+        queries[i] = heads[i].query + query * step->query.down;
+        scores[i] = heads->scores + i * score_stride(step);
+        outputs[i] = heads[i].output + query * step->output.down;
+    }
+    Range seen = keys_seen(heads, query, query + 1);
+    step->kernels->thin->dot(&(ThinProduct){heads->key + seen.first * step->key.down,
+                                            seen.end - seen.first, step->depth, step->key.down,
+                                            count, queries, scores});
+    for (int i = 0; i < count; i++) weigh(&heads[i], query, seen, scores[i]);
+    step->kernels->thin->mix(&(ThinProduct){heads->value + seen.first * step->value.down,
+                                            seen.end - seen.first, step->width, step->value.down,
+                                            count, (const float *const *)scores, outputs});
 }
 
 static void pack_head(Head *head, Range keys) {
@@ -171,37 +181,60 @@ static int64_t integer_of(const Heads *operand, int64_t head, int64_t otherwise)
     return clamp(data[tensor_offset(&operand->heads, head)], -4 * MAX_ELEMENTS, 4 * MAX_ELEMENTS);
 }
 
-static void attend_share(const void *arguments, Share share) {
+static Head head_at(const Attention *step, int64_t number, char *scratch) {
+    return (Head){.step = step,
+                  .query = floats_of(&step->query, number),
+                  .key = floats_of(&step->key, number),
+                  .value = floats_of(&step->value, number),
+                  .bias = floats_of(&step->bias, number),
+                  .output = floats_of(&step->output, number),
+                  .offset = integer_of(&step->offsets, number, 0),
+                  .length = minimum(integer_of(&step->lengths, number, step->keys), step->keys),
+                  .scores = (float *)scratch};
+}
+
+static void attend_stretches(const void *arguments, Share share) {
     const Attention *step = arguments;
     for (int64_t index = share.first; index < share.end; index++) {
-        int64_t number = index / step->stretches;
-        Head head = {.step = step,
-                     .query = floats_of(&step->query, number),
-                     .key = floats_of(&step->key, number),
-                     .value = floats_of(&step->value, number),
-                     .bias = floats_of(&step->bias, number),
-                     .output = floats_of(&step->output, number),
-                     .offset = integer_of(&step->offsets, number, 0),
-                     .length = minimum(integer_of(&step->lengths, number, step->keys), step->keys),
-                     .scores = (float *)share.scratch};
+        Head head = head_at(step, index / step->stretches, share.scratch);
         int64_t first = index % step->stretches * step->stretch_queries;
         int64_t end = minimum(first + step->stretch_queries, step->queries);
-        if (step->queries <= FEW_QUERIES) {
-            for (int64_t query = first; query < end; query++) attend_directly(&head, query);
-            continue;
-        }
         pack_head(&head, keys_seen(&head, first, end));
         for (; first < end; first += step->block_queries)
             attend_block(&head, first, minimum(end - first, step->block_queries));
     }
 }
 
+static bool see_the_same(const Head *a, const Head *b) {
+    return a->key == b->key && a->value == b->value && a->offset == b->offset &&
+           a->length == b->length;
+}
+
+static void attend_bundles(const void *arguments, Share share) {
+    const Attention *step = arguments;
+    int64_t next = share.first * step->output.heads.count / step->bundles;
+    for (int64_t end = share.end * step->output.heads.count / step->bundles; next < end;) {
+        Head heads[MOST_THIN_VECTORS];
+        heads[0] = head_at(step, next++, share.scratch);
+        int count = 1;
+        for (; count < MOST_THIN_VECTORS && next < end; count++, next++) {
+            heads[count] = head_at(step, next, share.scratch);
+            if (!see_the_same(heads, &heads[count])) break;
+        }
+        for (int64_t query = 0; query < step->queries; query++)
+            attend_directly(heads, count, query);
+    }
+}
+
 static Status run(const void *arguments, const StepContext *context, Error *error) {
     (void)error;
     const Attention *step = arguments;
+    int64_t heads = step->output.heads.count;
     int64_t cost =
         (step->stretch_queries + FEW_QUERIES) * step->keys * (step->depth + step->width) / 4;
-    cpu_parallel(context, step->output.heads.count * step->stretches, cost, attend_share, step);
+    if (step->bundles)
+        cpu_parallel(context, step->bundles, cost * (heads / step->bundles), attend_bundles, step);
+    else cpu_parallel(context, heads * step->stretches, cost, attend_stretches, step);
     return SARD_OK;
 }
 
@@ -270,10 +303,16 @@ static void choose_blocks(Attention *step, int threads, Binder *binder) {
     step->stretch_queries = minimum(step->stretch_queries, step->queries);
     step->block_queries = clamp(SCORE_FLOATS / score_stride(step) / QUERY_TILE, 2, 8) * QUERY_TILE;
 
-    size_t floats = (size_t)score_stride(step);
-    if (step->queries > FEW_QUERIES)
-        floats = memory_size(
-            floats, (size_t)(step->block_queries + step->depth + round_up(step->width, PANEL)));
+    int64_t rows = step->block_queries + step->depth + round_up(step->width, PANEL);
+    if (step->queries <= FEW_QUERIES) {
+        // A group's heads read their keys together, unless that would leave threads idle.
+        int64_t groups = heads / step->attention->group;
+        step->bundles = groups >= (int64_t)threads * STRETCHES_PER_THREAD || groups % threads == 0
+                            ? groups
+                            : minimum(threads, heads);
+        rows = minimum(heads, MOST_THIN_VECTORS);
+    }
+    size_t floats = memory_size((size_t)score_stride(step), (size_t)rows);
     binder_need_scratch(binder, memory_size(floats, sizeof(float)));
     binder_count_operations(binder, 2.0 * (double)(heads * step->queries) * (double)step->keys *
                                         (double)(step->depth + step->width));

@@ -14,17 +14,18 @@ static bool is_depthwise(const Tensor *weights, int64_t groups) {
 // ---- Packing ----
 
 // For each group, panels whose columns run through the taps and then the filters.
-static void fill_panels(const Cpu *cpu, const Node *node, const Value *weights, void *target) {
-    const Tensor *tensor = &weights->constant->tensor;
-    int64_t groups = ((const ConvTranspose *)node->attributes)->group, taps = count_from(tensor, 2);
+static void fill_panels(const Filling *filling) {
+    const Tensor *tensor = &filling->weight->constant->tensor;
+    int64_t groups = ((const ConvTranspose *)filling->node->attributes)->group,
+            taps = count_from(tensor, 2);
     int64_t channels = tensor->dims[0] / groups, filters = tensor->dims[1],
             columns = taps * filters;
     for (int64_t group = 0; group < groups; group++) {
         const char *first = (const char *)tensor->data + group * channels * columns * 4;
-        float *panels = (float *)target + group * round_up(columns, PANEL) * channels;
+        float *panels = (float *)filling->target + group * round_up(columns, PANEL) * channels;
         for (int64_t tap = 0; tap < taps; tap++)
-            pack_matrix(cpu, &(Matrix){first + tap * 4, channels, filters, columns, taps}, NULL,
-                        panels, channels * PANEL, tap * filters);
+            pack_matrix(filling->cpu, &(Matrix){first + tap * 4, channels, filters, columns, taps},
+                        NULL, panels, channels * PANEL, tap * filters);
     }
 }
 

@@ -21,34 +21,35 @@ static int64_t groups_joined(int64_t groups, int64_t filters) {
 }
 
 // For each group, panels whose depth runs through the taps and then the channels.
-static void fill_panels(const Cpu *cpu, const Node *node, const Value *weights, void *target) {
-    const Tensor *tensor = &weights->constant->tensor;
-    int64_t groups = ((const Conv *)node->attributes)->group, taps = count_from(tensor, 2);
+static void fill_panels(const Filling *filling) {
+    const Tensor *tensor = &filling->weight->constant->tensor;
+    int64_t groups = ((const Conv *)filling->node->attributes)->group, taps = count_from(tensor, 2);
     int64_t filters = tensor->dims[0] / groups, channels = tensor->dims[1];
     int64_t joined = groups_joined(groups, tensor->dims[0]), depth = taps * joined * channels;
     for (int64_t group = 0; group < groups; group++) {
         const char *first = (const char *)tensor->data + group * filters * taps * channels * 4;
         float *panels =
-            (float *)target + group / joined * round_up(joined * filters, PANEL) * depth;
+            (float *)filling->target + group / joined * round_up(joined * filters, PANEL) * depth;
         int64_t place = group % joined;
         for (int64_t tap = 0; tap < taps; tap++)
-            pack_matrix(cpu, &(Matrix){first + tap * 4, channels, filters, taps, taps * channels},
-                        NULL, panels + (tap * joined + place) * channels * PANEL, depth * PANEL,
+            pack_matrix(filling->cpu,
+                        &(Matrix){first + tap * 4, channels, filters, taps, taps * channels}, NULL,
+                        panels + (tap * joined + place) * channels * PANEL, depth * PANEL,
                         place * filters);
     }
 }
 
 // Packs one group as floats, and then narrows each panel.
-static void fill_bfloat16_panels(const Cpu *cpu, const Node *node, const Value *weights,
-                                 void *target) {
-    const Tensor *tensor = &weights->constant->tensor;
+static void fill_bfloat16_panels(const Filling *filling) {
+    const Tensor *tensor = &filling->weight->constant->tensor;
     int64_t depth = count_from(tensor, 1), columns = round_up(tensor->dims[0], PANEL);
-    Arena *arena = arena_child(cpu->arena);
-    float *floats = ARENA_ARRAY(arena, float, (size_t)(depth * columns));
-    fill_panels(cpu, node, weights, floats);
+    Arena *arena = arena_child(filling->cpu->arena);
+    Filling wide = *filling;
+    float *floats = wide.target = ARENA_ARRAY(arena, float, (size_t)(depth * columns));
+    fill_panels(&wide);
     for (int64_t column = 0; column < columns; column += PANEL)
-        cpu->kernels->halves->narrow(SARD_BFLOAT16, floats + column * depth, depth,
-                                     (float *)target + column * depth / 2);
+        filling->cpu->kernels->halves->narrow(SARD_BFLOAT16, floats + column * depth, depth,
+                                              (float *)filling->target + column * depth / 2);
     arena_free(arena);
 }
 

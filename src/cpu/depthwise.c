@@ -24,9 +24,8 @@ static void pack_taps(const GemmKernels *kernels, const Tensor *weights, float *
                   depth * PANEL);
 }
 
-static void fill_taps(const Cpu *cpu, const Node *node, const Value *weights, void *panels) {
-    (void)node;
-    pack_taps(cpu->kernels->gemm, &weights->constant->tensor, panels);
+static void fill_taps(const Filling *filling) {
+    pack_taps(filling->cpu->kernels->gemm, &filling->weight->constant->tensor, filling->target);
 }
 
 static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {

@@ -1,5 +1,5 @@
 // Gather and GatherElements.
-#include "cpu/backend.h"
+#include "cpu/halves.h"
 #include "ops/indexing.h"
 
 #include <stdatomic.h>
@@ -31,7 +31,9 @@ static inline __attribute__((always_inline)) bool pick_as(size_t width, const Li
 
 // The width is in bytes.
 static void pick(size_t width, const Line *line, atomic_bool *failed) {
-    bool done = width == 4   ? pick_as(4, line)
+    bool done = width == 1   ? pick_as(1, line)
+                : width == 2 ? pick_as(2, line)
+                : width == 4 ? pick_as(4, line)
                 : width == 8 ? pick_as(8, line)
                              : pick_as(width, line);
     if (!done) *failed = true;
@@ -40,6 +42,7 @@ static void pick(size_t width, const Line *line, atomic_bool *failed) {
 typedef struct {
     Tensor data, indices;
     char *output;
+    const HalfKernels *halves;
     int axis;
     int64_t items, cost;
     void (*work)(const void *job, Share share);
@@ -118,6 +121,50 @@ static void gather_one(const void *argument, Share share) {
     pick((size_t)width, &line, job->failed);
 }
 
+// ---- Embedding tables that 16 bits hold exactly ----
+
+static void narrow_rows(const void *argument, const Matrix *part, int64_t row, int64_t column) {
+    (void)row;
+    const Filling *filling = argument;
+    filling->cpu->kernels->halves->convert(SARD_FLOAT32, part->bytes, filling->type,
+                                           (uint16_t *)filling->target + column, part->columns);
+}
+
+static void fill_table(const Filling *filling) {
+    const Datum *table = filling->weight->constant;
+    pack_in_parts(filling->cpu, &(Matrix){table->tensor.data, 1, table->tensor.count, 1, 1},
+                  sizeof(float), table, narrow_rows, filling);
+}
+
+static Status prepare_gather(Cpu *cpu, Graph *graph, Node *node, Error *error) {
+    const Value *table = node->inputs[0];
+    if (!value_is_constant(table) || table->shape.type != SARD_FLOAT32 || table->shape.rank != 2 ||
+        axis_wrap(((const Gather *)node->attributes)->axis, 2) != 0 ||
+        !halves_are_worthwhile(table))
+        return SARD_OK;
+    ElementType type = halves_exact_type(cpu, table);
+    if (type == SARD_FLOAT32) return SARD_OK;
+    Label name = {""};
+    label_append(&name, "%s" PACKING_ROWS, packing_prefix(type));
+    size_t size = memory_size((size_t)shape_count(&table->shape).number, element_size(type));
+    return cpu_pack(cpu, graph, node, 0, &(Packing){name.text, size, fill_table}, error);
+}
+
+static void gather_halves(const void *argument, Share share) {
+    const Job *job = argument;
+    const Gathering *step = job->step;
+    const int64_t size = step->data.dims[0], width = step->data.dims[1];
+    for (int64_t i = share.first; i < share.end; i++) {
+        int64_t index = index_at(&step->indices, i);
+        if (index < -size || index >= size) *job->failed = true;
+        else
+            step->halves->convert(step->data.type,
+                                  (const uint16_t *)step->data.data +
+                                      (index < 0 ? index + size : index) * width,
+                                  SARD_FLOAT32, (float *)step->output + i * width, width);
+    }
+}
+
 static Status bind_gather(const BindCall *call, Error *error) {
     if (call->inputs[0].tensor.count == 0) return binder_use_reference(call, error);
     Operand data = binder_arrange(call->binder, &call->inputs[0], NULL);
@@ -127,6 +174,11 @@ static Status bind_gather(const BindCall *call, Error *error) {
                            .items = count_before(&data.tensor, axis) * indices.tensor.count,
                            .cost = 4 + count_from(&data.tensor, axis + 1),
                            .work = indices.tensor.count == 1 ? gather_one : gather_rows};
+    if (call->node->inputs[0]->packing) {
+        data.tensor.type = halves_type_of(call->node->inputs[0]);
+        gathering.halves = cpu_of(call)->kernels->halves;
+        gathering.work = gather_halves;
+    }
     add_step(call, gathering, data, &indices);
     return SARD_OK;
 }
@@ -168,7 +220,7 @@ static Status bind_elements(const BindCall *call, Error *error) {
 }
 
 const CpuOperator cpu_gather[] = {
-    {"Gather", cpu_accepts_elements, NULL, {bind_gather}},
+    {"Gather", cpu_accepts_elements, prepare_gather, {bind_gather}},
     {"GatherElements", cpu_accepts_elements, NULL, {bind_elements}},
     {0},
 };

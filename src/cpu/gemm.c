@@ -66,8 +66,9 @@ static int64_t block_row_count(const Gemm *gemm) {
 
 static void choose_blocks(Gemm *gemm, int64_t room, int64_t wanted_tasks) {
     int64_t depth = maximum(gemm->segments * gemm->depth, 1);
-    int64_t strip = gemm->kernels->strip_columns, strips = divide_up(gemm->columns, strip),
-            tiles = divide_up(gemm->rows, BLOCK_ROWS);
+    // Few rows are limited by memory, which is quickest when read in several places at once.
+    int64_t strip = gemm->rows < BLOCK_ROWS ? 4 * PANEL : gemm->kernels->strip_columns;
+    int64_t strips = divide_up(gemm->columns, strip), tiles = divide_up(gemm->rows, BLOCK_ROWS);
     // Threads that divide the rows keep their activations in their own caches from step to step,
     // and each reads all the weights. That pays once each has enough rows to hide the reading.
     gemm->columns_outermost =
@@ -194,14 +195,14 @@ static void apply_epilogue(const Gemm *gemm, GemmBlock block) {
 
 // A single row uses each weight once, so it reads them where they lie if it can.
 static bool multiply_one_row(const Gemm *gemm, const float *right, const GemmBlock *block) {
-    const RowKernels *rows = gemm->others->rows;
+    const ThinKernels *thin = gemm->others->thin;
     if (gemm->rows > 1 || gemm->find_rows) return false;
     if (gemm->right_row_stride == 1)
-        rows->dot_rows(block->left, right, block->columns, gemm->right_column_stride, block->depth,
-                       block->output);
+        thin->dot(&(ThinProduct){right, block->columns, block->depth, gemm->right_column_stride, 1,
+                                 &block->left, &block->output});
     else if (gemm->right_column_stride == 1)
-        rows->mix_rows(block->left, right, block->depth, gemm->right_row_stride, block->columns,
-                       block->output);
+        thin->mix(&(ThinProduct){right, block->depth, block->columns, gemm->right_row_stride, 1,
+                                 &block->left, &block->output});
     else return false;
     apply_epilogue(gemm, *block);
     return true;

@@ -4,15 +4,21 @@
 
 // ---- Choosing ----
 
-// Smaller weights stay in the caches, where widening them would only cost time.
-enum { LEAST_WEIGHTS = 1 << 16, CHECKED_AT_ONCE = 4096 };
+enum {
+    LEAST_WEIGHTS = 1 << 16, // Fewer stay in the caches, where widening them would only cost time.
+    CHECKED_AT_ONCE = 16 << 10, // Bytes, as is the next.
+    MOST_RESIDENT = 16 << 20,
+};
 
 static bool constant_fits(const Cpu *cpu, const Datum *constant, ElementType type) {
-    const Tensor *tensor = &constant->tensor;
-    for (int64_t first = 0; first < tensor->count; first += CHECKED_AT_ONCE)
-        if (!cpu->kernels->halves->all_fit(type, (const char *)tensor->data + 4 * first,
-                                           minimum(tensor->count - first, CHECKED_AT_ONCE)))
+    int64_t size = (int64_t)tensor_bytes(&constant->tensor);
+    for (int64_t done = 0; done < size; done += CHECKED_AT_ONCE) {
+        if (done > 0 && done % MOST_RESIDENT == 0)
+            datum_discard(constant, (size_t)(done - MOST_RESIDENT), MOST_RESIDENT);
+        if (!cpu->kernels->halves->all_fit(type, (const char *)constant->tensor.data + done,
+                                           minimum(size - done, CHECKED_AT_ONCE) / 4))
             return false;
+    }
     return true;
 }
 
@@ -23,13 +29,21 @@ static bool weights_fit(const Cpu *cpu, const Value *weights, ElementType type) 
     return true;
 }
 
-ElementType halves_choose(const Cpu *cpu, const Value *weights) {
+ElementType halves_exact_type(const Cpu *cpu, const Value *weights) {
     if (weights->packing) return halves_type_of(weights);
-    if (cpu->allows_bfloat16) return SARD_BFLOAT16;
     if (node_is(weights->producer, "Cast")) return weights->producer->inputs[0]->shape.type;
-    if (shape_count(&weights->shape).number < LEAST_WEIGHTS) return SARD_FLOAT32;
     if (weights_fit(cpu, weights, SARD_BFLOAT16)) return SARD_BFLOAT16;
     return weights_fit(cpu, weights, SARD_FLOAT16) ? SARD_FLOAT16 : SARD_FLOAT32;
+}
+
+bool halves_are_worthwhile(const Value *weights) {
+    return weights->packing || node_is(weights->producer, "Cast") ||
+           shape_count(&weights->shape).number >= LEAST_WEIGHTS;
+}
+
+ElementType halves_choose(const Cpu *cpu, const Value *weights) {
+    if (cpu->allows_bfloat16 && !weights->packing) return SARD_BFLOAT16;
+    return halves_are_worthwhile(weights) ? halves_exact_type(cpu, weights) : SARD_FLOAT32;
 }
 
 ElementType halves_type_of(const Value *weights) {
@@ -81,10 +95,16 @@ static void narrow_part(const void *argument, const Matrix *part, int64_t first_
         }
 }
 
-void halves_pack(const Cpu *cpu, const Datum *source, const Matrix *matrix, ElementType type,
-                 float *pairs) {
-    Narrowing job = {cpu->kernels, source->tensor.type, type, pairs,
-                     panel_rows(type, matrix->rows) * PANEL};
+void halves_fill(const Filling *filling, const Datum *source, const Matrix *matrix,
+                 int64_t first_column) {
+    const Cpu *cpu = filling->cpu;
+    int64_t rows = panel_rows(filling->type, matrix->rows);
+    if (!type_is_half(filling->type)) {
+        pack_matrix(cpu, matrix, source, filling->target, rows * PANEL, first_column);
+        return;
+    }
+    Narrowing job = {cpu->kernels, source->tensor.type, filling->type,
+                     (float *)filling->target + first_column * rows, rows * PANEL};
     pack_in_parts(cpu, matrix, element_size(job.from), source, narrow_part, &job);
 }
 

@@ -3,17 +3,25 @@
 #pragma once
 
 #include "cpu/gemm.h"
+#include "cpu/packing.h"
 
-// The type in which to keep a product's weights: SARD_FLOAT32 or a 16-bit one. They are a constant,
-// a Cast of a 16-bit constant, or a Concat of constants.
+// The narrowest type that holds the weights exactly: SARD_FLOAT32 or a 16-bit one. They are a
+// constant, a Cast of a 16-bit constant, or a Concat of constants.
+ElementType halves_exact_type(const Cpu *cpu, const Value *weights);
+
+// Whether they are many enough for that to matter, or narrow already.
+bool halves_are_worthwhile(const Value *weights);
+
+// The type in which to keep a product's weights.
 ElementType halves_choose(const Cpu *cpu, const Value *weights);
 
 // The type in which the packed weights have been kept.
 ElementType halves_type_of(const Value *weights);
 
-// Packs a matrix of floats or of 16-bit floats, whose bytes are `source`'s.
-void halves_pack(const Cpu *cpu, const Datum *source, const Matrix *matrix, ElementType type,
-                 float *pairs);
+// Packs a matrix whose bytes are `source`'s into panels of the filling's type, from a column on.
+// In 16 bits that is the first of a panel.
+void halves_fill(const Filling *filling, const Datum *source, const Matrix *matrix,
+                 int64_t first_column);
 
 // If the processor can multiply pairs of bfloat16 and the caller has allowed it, rounds the left
 // operand, whose depth is the last axis of the order. The operand and the product then have a pair

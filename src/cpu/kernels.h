@@ -125,6 +125,24 @@ typedef struct {
     void (*multiply)(const DoubleProduct *product, int64_t first_row, int64_t end_row);
 } DoubleKernels;
 
+// ---- A few vectors by a matrix that is not packed (simd/thin.c) ----
+
+enum { MOST_THIN_VECTORS = 8 };
+
+// The matrix is read once. No result depends on which other vectors come along.
+typedef struct {
+    const float *matrix;
+    int64_t rows, columns, stride;
+    int count;
+    const float *const *vectors;
+    float *const *outputs;
+} ThinProduct;
+
+typedef struct {
+    void (*dot)(const ThinProduct *product); // output[i] = vector . matrix[i]
+    void (*mix)(const ThinProduct *product); // output = sum of vector[i] * matrix[i]
+} ThinKernels;
+
 // ---- Along rows (simd/rows.c) ----
 
 typedef enum {
@@ -157,11 +175,6 @@ typedef struct {
     float (*reduce_row)(Reduction reduction, const float *input, int64_t count);
     void (*reduce_columns)(Reduction reduction, const float *input, int64_t rows, int64_t stride,
                            float *output, int64_t columns);
-    // output[i] = vector . matrix[i], and output = sum of weights[i] * matrix[i].
-    void (*dot_rows)(const float *vector, const float *matrix, int64_t rows, int64_t stride,
-                     int64_t columns, float *output);
-    void (*mix_rows)(const float *weights, const float *matrix, int64_t rows, int64_t stride,
-                     int64_t columns, float *output);
 } RowKernels;
 
 // ---- Windows over channels-last images (simd/sliding.c) ----
@@ -274,6 +287,7 @@ typedef struct {
     const MapKernels *map;
     const IntegerKernels *integers;
     const DoubleKernels *doubles;
+    const ThinKernels *thin;
     const RowKernels *rows;
     const SlidingKernels *sliding;
     const WinogradKernels *winograd;

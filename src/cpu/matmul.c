@@ -29,29 +29,17 @@ static Matrix weight_matrix(const Tensor *weight, bool transposed) {
                       : (Matrix){weight->data, rows, columns, columns, 1};
 }
 
-static void fill_panels(const Cpu *cpu, const Node *node, const Value *weight, ElementType type,
-                        float *panels) {
-    const MatMul *matmul = node->attributes;
-    const Node *producer = weight->producer;
+static void fill_panels(const Filling *filling) {
+    const MatMul *matmul = filling->node->attributes;
+    const Node *producer = filling->weight->producer;
     int64_t column = 0;
     for (int i = 0; i < (producer ? producer->input_count : 1); i++) {
-        const Datum *part = producer ? producer->inputs[i]->constant : weight->constant;
+        const Datum *part = (producer ? producer->inputs[i] : filling->weight)->constant;
         Matrix matrix = weight_matrix(&part->tensor, matmul->transpose_b);
-        int64_t rows = panel_rows(type, matrix.rows);
-        if (type == SARD_FLOAT32) pack_matrix(cpu, &matrix, part, panels, rows * PANEL, column);
-        else halves_pack(cpu, part, &matrix, type, panels + column * rows);
+        halves_fill(filling, part, &matrix, column);
         column += matrix.columns;
     }
 }
-
-#define DEFINE_FILL(name, type)                                                             \
-    static void name(const Cpu *cpu, const Node *node, const Value *weight, void *panels) { \
-        fill_panels(cpu, node, weight, type, panels);                                       \
-    }
-
-DEFINE_FILL(fill_floats, SARD_FLOAT32)
-DEFINE_FILL(fill_float16, SARD_FLOAT16)
-DEFINE_FILL(fill_bfloat16, SARD_BFLOAT16)
 
 // Parts of 16 bits cannot share a panel.
 static bool has_ragged_parts(const Value *weight, const MatMul *matmul) {
@@ -74,11 +62,7 @@ static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     const Dim *dims = weight->shape.dims;
     size_t size = panels_size(panel_rows(type, dims[matmul->transpose_b].number),
                               dims[!matmul->transpose_b].number);
-    Packing packing = {name.text, size,
-                       type == SARD_FLOAT32   ? fill_floats
-                       : type == SARD_FLOAT16 ? fill_float16
-                                              : fill_bfloat16};
-    return cpu_pack(cpu, graph, node, MATMUL_B, &packing, error);
+    return cpu_pack(cpu, graph, node, MATMUL_B, &(Packing){name.text, size, fill_panels}, error);
 }
 
 // ---- Binding ----
@@ -103,7 +87,7 @@ static const Tensor *batches_of(Binder *binder, const Tensor *matrices, const Te
 
 // Each row of a matrix with one vector, for which packing would cost more than the product.
 typedef struct {
-    const RowKernels *kernels;
+    const ThinKernels *kernels;
     const float *matrix, *vector;
     float *output;
     int64_t rows, stride, depth;
@@ -111,9 +95,9 @@ typedef struct {
 
 static void multiply_rows(const void *arguments, Share share) {
     const MatrixByVector *step = arguments;
-    step->kernels->dot_rows(step->vector, step->matrix + share.first * step->stride,
-                            share.end - share.first, step->stride, step->depth,
-                            step->output + share.first);
+    step->kernels->dot(&(ThinProduct){step->matrix + share.first * step->stride,
+                                      share.end - share.first, step->depth, step->stride, 1,
+                                      &step->vector, (float *[]){step->output + share.first}});
 }
 
 static Status run_matrix_by_vector(const void *arguments, const StepContext *context,
@@ -141,7 +125,7 @@ static Status bind_matrix_by_vector(const BindCall *call) {
     allocate_reduced(call->binder, &call->outputs[0], left, last, &order);
     MatrixByVector *step =
         BINDER_STEP(call->binder, "matrix by vector", run_matrix_by_vector, MatrixByVector);
-    *step = (MatrixByVector){.kernels = cpu_of(call)->kernels->rows,
+    *step = (MatrixByVector){.kernels = cpu_of(call)->kernels->thin,
                              .rows = call->outputs[0].tensor.count,
                              .stride = stride,
                              .depth = vector.tensor.count};

@@ -64,11 +64,11 @@ static void drop_if_unused(Graph *graph, Value *value) {
     graph_remove_node(graph, producer);
 }
 
-static Status check_stored(const Value *weight, const Packing *packing, Error *error) {
+Status packing_check_size(const Value *weight, size_t expected, Error *error) {
     size_t size = tensor_bytes(&weight->packed->tensor);
-    if (size == packing->size) return SARD_OK;
+    if (size == expected) return SARD_OK;
     return error_set(error, SARD_INVALID_FILE, "its weight is stored in %zu bytes, expected %zu",
-                     size, packing->size);
+                     size, expected);
 }
 
 Status cpu_pack(Cpu *cpu, Graph *graph, Node *node, int input, const Packing *packing,
@@ -76,7 +76,8 @@ Status cpu_pack(Cpu *cpu, Graph *graph, Node *node, int input, const Packing *pa
     Value *weight = node->inputs[input];
     cpu->packed_inputs |= (uint64_t)1 << input;
     if (weight->packed && !weight->constant) {
-        if (text_equal(weight->packing, packing->name)) return check_stored(weight, packing, error);
+        if (text_equal(weight->packing, packing->name))
+            return packing_check_size(weight, packing->size, error);
         // Another release chose another layout.
         TRY(cpu_unpack_input(graph, node, input, error));
         weight = node->inputs[input];
@@ -85,7 +86,9 @@ Status cpu_pack(Cpu *cpu, Graph *graph, Node *node, int input, const Packing *pa
     if (!shared->packed) {
         shared->packed = take_memory(cpu, packing->size);
         shared->source = datum_retain(weight->constant);
-        if (packing->size > 0) packing->fill(cpu, node, weight, shared->packed->tensor.data);
+        Filling filling = {cpu, node, weight, .target = shared->packed->tensor.data};
+        packing_without_type(packing->name, &filling.type);
+        if (packing->size > 0) packing->fill(&filling);
     }
     Value *packed = graph_add_value(graph, weight->name);
     packed->shape.type = weight->shape.type;

@@ -14,18 +14,30 @@
 #define PACKING_FLOAT16 "float16 " // Either may precede the panels of a matrix or of one group.
 #define PACKING_BFLOAT16 "bfloat16 "
 #define PACKING_TAPS "depthwise panels"
+#define PACKING_ROWS "rows" // In plain order, after a 16-bit type.
+
+// A weight that is being packed.
+typedef struct {
+    const Cpu *cpu;
+    const Node *node;
+    const Value *weight; // It may be transient: see datum_data.
+    ElementType type;    // As the layout's name gives it.
+    void *target;        // Starts as zeros.
+} Filling;
 
 typedef struct {
     const char *name; // Says all that the layout depends on, apart from the weight itself.
     size_t size;      // In bytes.
-    // Writes the layout, which starts as zeros. The weight may be transient: see datum_data.
-    void (*fill)(const Cpu *cpu, const Node *node, const Value *weight, void *target);
+    void (*fill)(const Filling *filling);
 } Packing;
 
 // Replaces a node's input by its packed form, which nodes with the same weight share, and frees the
 // plain form if nothing else uses it. An input that an engine file has packed so is only checked.
 Status cpu_pack(Cpu *cpu, Graph *graph, Node *node, int input, const Packing *packing,
                 Error *error);
+
+// For a weight that an engine file has packed.
+Status packing_check_size(const Value *weight, size_t expected, Error *error);
 
 // Gives a node the plain form of an input that an engine file has packed. Other nodes keep theirs.
 Status cpu_unpack_input(Graph *graph, Node *node, int input, Error *error);

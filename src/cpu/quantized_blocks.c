@@ -1,5 +1,6 @@
 // MatMulNBits. The weights stay at their size: few rows, or rows rounded to bytes, multiply them as
 // they are, and for many rows of floats a strip at a time is decoded for the float product.
+#include "cpu/halves.h"
 #include "cpu/packing.h"
 #include "ops/quantized.h"
 
@@ -27,22 +28,21 @@ static int64_t word_count(const MatMulNBits *product) {
 // ---- Packing ----
 
 // Weights, scales and float zero points are all rows of four-byte elements.
-static void fill_words(const Cpu *cpu, const Node *node, const Value *value, void *panels) {
-    const Tensor *tensor = &value->constant->tensor;
-    int64_t columns = ((const MatMulNBits *)node->attributes)->columns;
-    int64_t depth = (int64_t)tensor_bytes(tensor) / 4 / columns;
-    pack_matrix(cpu, &(Matrix){tensor->data, depth, columns, 1, depth}, value->constant, panels,
-                depth * PANEL, 0);
+static void fill_words(const Filling *filling) {
+    const Datum *source = filling->weight->constant;
+    int64_t columns = ((const MatMulNBits *)filling->node->attributes)->columns;
+    int64_t depth = (int64_t)tensor_bytes(&source->tensor) / 4 / columns;
+    halves_fill(filling, source, &(Matrix){source->tensor.data, depth, columns, 1, depth}, 0);
 }
 
-static void fill_zeros(const Cpu *cpu, const Node *node, const Value *zeros, void *panels) {
-    (void)cpu;
-    const MatMulNBits *product = node->attributes;
+static void fill_zeros(const Filling *filling) {
+    const MatMulNBits *product = filling->node->attributes;
     int64_t blocks = block_count(product);
     for (int64_t column = 0; column < product->columns; column++)
         for (int64_t block = 0; block < blocks; block++)
-            ((uint8_t *)panels)[(column / PANEL * blocks + block) * PANEL + column % PANEL] =
-                (uint8_t)nbits_zero(product, &zeros->constant->tensor, column, block);
+            ((uint8_t *)
+                 filling->target)[(column / PANEL * blocks + block) * PANEL + column % PANEL] =
+                (uint8_t)nbits_zero(product, &filling->weight->constant->tensor, column, block);
 }
 
 static bool is_weight_of(const Value *value, int64_t rows, int64_t columns) {
@@ -64,18 +64,25 @@ static bool accepts(const Node *node) {
            is_weight_of(node->inputs[NBITS_SCALES], columns, blocks);
 }
 
-static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
+static Status pack_input(Cpu *cpu, Graph *graph, Node *node, int input, Error *error) {
     const MatMulNBits *product = node->attributes;
-    for (int input = NBITS_B; input <= NBITS_ZEROS && node->inputs[input]; input++) {
-        bool bytes = input == NBITS_ZEROS && node->inputs[input]->shape.type == SARD_UINT8;
-        int64_t depth = input == NBITS_B ? word_count(product) : block_count(product);
-        Label name = {""};
-        label_append(&name, "panels of %" PRId64 " by %" PRId64 " %s from %" PRId64 " bits", depth,
-                     product->columns, bytes ? "bytes" : "words", product->bits);
-        Packing packing = {name.text, panels_size(depth, product->columns) / (bytes ? 4 : 1),
-                           bytes ? fill_zeros : fill_words};
-        TRY(cpu_pack(cpu, graph, node, input, &packing, error));
-    }
+    const Value *value = node->inputs[input];
+    bool bytes = input == NBITS_ZEROS && value->shape.type == SARD_UINT8;
+    int64_t depth = input == NBITS_B ? word_count(product) : block_count(product);
+    // Scales are a fifth of what is read, and mostly come from a model of 16 bits.
+    ElementType type = input == NBITS_SCALES ? halves_exact_type(cpu, value) : SARD_FLOAT32;
+    Label name = {""};
+    label_append(&name, "%spanels of %" PRId64 " by %" PRId64 " %s from %" PRId64 " bits",
+                 packing_prefix(type), depth, product->columns, bytes ? "bytes" : "words",
+                 product->bits);
+    size_t size = panels_size(panel_rows(type, depth), product->columns) / (bytes ? 4 : 1);
+    return cpu_pack(cpu, graph, node, input,
+                    &(Packing){name.text, size, bytes ? fill_zeros : fill_words}, error);
+}
+
+static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
+    for (int input = NBITS_B; input <= NBITS_ZEROS && node->inputs[input]; input++)
+        TRY(pack_input(cpu, graph, node, input, error));
     return SARD_OK;
 }
 
@@ -91,12 +98,11 @@ typedef struct {
     float *output;
 } Product;
 
-// A panel's blocks from `block` on.
-static BlockPanel panel_at(const Product *step, int64_t column, int64_t block) {
+static BlockPanel panel_at(const Product *step, int64_t column) {
     BlockPanel panel = step->first_panel;
-    int64_t at = (column / PANEL * panel.blocks + block) * PANEL;
+    int64_t at = column * panel.blocks;
     panel.words += at * (panel.block_size * panel.bits / 32);
-    panel.scales += at;
+    panel.scales += column * panel_rows(panel.scale_type, panel.blocks);
     if (panel.zeros) panel.zeros = (const char *)panel.zeros + at * (panel.float_zeros ? 4 : 1);
     return panel;
 }
@@ -110,7 +116,7 @@ static void group_rows(const void *arguments, Share share) {
 
 static BlockColumns columns_at(const Product *step, int64_t row, int64_t column) {
     int64_t columns = step->product->columns;
-    return (BlockColumns){panel_at(step, column, 0), step->bias ? step->bias + column : NULL,
+    return (BlockColumns){panel_at(step, column), step->bias ? step->bias + column : NULL,
                           step->output + row * columns + column, columns,
                           minimum(columns - column, PANEL)};
 }
@@ -163,9 +169,10 @@ static void multiply_decoded_strip(const Product *step, int64_t column, float *f
     for (int64_t done = 0; done < product->depth; done += part) {
         block.depth = minimum(product->depth - done, part);
         for (int64_t i = 0; i < block.columns; i += PANEL) {
-            BlockPanel panel = panel_at(step, column + i, done / product->block_size);
-            panel.blocks = divide_up(block.depth, product->block_size);
-            step->kernels->blocks->decode(&panel, floats + i * part);
+            BlockPanel panel = panel_at(step, column + i);
+            step->kernels->blocks->decode(&panel, done / product->block_size,
+                                          divide_up(done + block.depth, product->block_size),
+                                          floats + i * part);
         }
         block.left = step->input + done;
         block.resume = done > 0;
@@ -222,6 +229,7 @@ static Status bind(const BindCall *call, Error *error) {
         .kernels = cpu_of(call)->kernels,
         .product = product,
         .first_panel = {product->bits, product->block_size, block_count(product),
+                        .scale_type = halves_type_of(call->node->inputs[NBITS_SCALES]),
                         .float_zeros = call->inputs[NBITS_ZEROS].tensor.type == SARD_FLOAT32},
         .input_stride = stride,
         .grouped = {.rows = rows,

@@ -97,7 +97,8 @@ typedef struct {
     int64_t bits, block_size, blocks;
     const uint32_t *words;
     const float *scales;
-    const void *zeros; // NULL for the default.
+    ElementType scale_type; // They may be a panel of 16-bit floats.
+    const void *zeros;      // NULL for the default.
     bool float_zeros;
 } BlockPanel;
 
@@ -131,6 +132,6 @@ typedef struct {
     // Takes one or two. A single row does two at once, since a core reads memory faster from two
     // places that lie far apart.
     void (*multiply)(const GroupedRows *rows, const BlockColumns *parts, int count);
-    // To a panel of floats.
-    void (*decode)(const BlockPanel *panel, float *floats);
+    // Some of its blocks, to a panel of floats.
+    void (*decode)(const BlockPanel *panel, int64_t first, int64_t end, float *floats);
 } BlockKernels;

@@ -43,10 +43,11 @@ static BytePacking packing_of(const Cpu *cpu, const Node *node, const Tensor *we
     return packing;
 }
 
-static void fill_panels(const Cpu *cpu, const Node *node, const Value *weights, void *panels) {
-    BytePacking packing = packing_of(cpu, node, &weights->constant->tensor);
-    packing.panels = panels;
-    byte_packing_run(&packing, cpu->backend.threads);
+static void fill_panels(const Filling *filling) {
+    BytePacking packing =
+        packing_of(filling->cpu, filling->node, &filling->weight->constant->tensor);
+    packing.panels = filling->target;
+    byte_packing_run(&packing, filling->cpu->backend.threads);
 }
 
 static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {

@@ -19,12 +19,13 @@ static int64_t gate_floats(const Tensor *weights, int64_t gates) {
     return round_up(weights->dims[1] / gates, PANEL) * weights->dims[2];
 }
 
-static void fill_panels(const Cpu *cpu, const Node *node, const Value *weights, void *target) {
-    const Tensor *tensor = &weights->constant->tensor;
-    int64_t gates = ((const Recurrent *)node->attributes)->cell;
+static void fill_panels(const Filling *filling) {
+    const Tensor *tensor = &filling->weight->constant->tensor;
+    int64_t gates = ((const Recurrent *)filling->node->attributes)->cell;
     for (int64_t gate = 0; gate < tensor->dims[0] * gates; gate++) {
         Matrix matrix = gate_matrix(tensor, gates, gate);
-        pack_matrix(cpu, &matrix, NULL, (float *)target + gate * gate_floats(tensor, gates),
+        pack_matrix(filling->cpu, &matrix, NULL,
+                    (float *)filling->target + gate * gate_floats(tensor, gates),
                     matrix.rows * PANEL, 0);
     }
 }

@@ -1,4 +1,5 @@
 // Turning a saved engine's packed weights back into plain ones, for another back end.
+#include "base/half.h"
 #include "cpu/cpu.h"
 #include "cpu/packing.h"
 #include "cpu/winograd.h"
@@ -101,34 +102,44 @@ static void widen_panels(Value *value, ElementType type, int64_t depth, int64_t 
     value->packed = floats;
 }
 
+static void unpack_panels(Value *value, const char *name, ElementType type, const Panels *panels) {
+    if (type != SARD_FLOAT32)
+        widen_panels(value, type, panels->taps * panels->channels, panels->columns);
+    const float *packed = value->packed->tensor.data;
+    const Tensor *plain = &value->constant->tensor;
+    int tile = winograd_size_of(name);
+    if (tile) winograd_unpack(tile, packed, plain);
+    else if (plain->count) copy_out(panels, joined_in(name, panels), packed, plain->data);
+}
+
 static Status unpack(Value *value, Error *error) {
     Tensor weight;
-    Panels panels;
+    Panels panels = {0};
     shape_to_tensor(&value->shape, &weight);
     ElementType type;
     const char *name = packing_without_type(value->packing, &type);
-    if (!find_panels(name, &weight, &panels) || !joined_in(name, &panels) ||
-        (type != SARD_FLOAT32 && (panels.groups > 1 || winograd_size_of(name))))
+    bool is_table =
+        text_equal(name, PACKING_ROWS) && type != weight.type && weight.type == SARD_FLOAT32;
+    if (!is_table && (!find_panels(name, &weight, &panels) || !joined_in(name, &panels) ||
+                      (type != SARD_FLOAT32 && (panels.groups > 1 || winograd_size_of(name)))))
         return error_set(error, SARD_UNSUPPORTED,
                          "the engine holds its weight as '%s', which only the tuned CPU kernels "
                          "read; use the original model here",
                          value->packing);
-    size_t size = tensor_bytes(&value->packed->tensor);
     int64_t depth = panels.taps * panels.channels;
-    size_t expected =
-        memory_size(panels_size(panel_rows(type, depth), panels.columns), (size_t)panels.groups);
-    if (size != expected)
-        return error_set(error, SARD_INVALID_FILE,
-                         "its weight is stored in %zu bytes, expected %zu", size, expected);
+    TRY(packing_check_size(value,
+                           is_table
+                               ? tensor_bytes(&weight) / 2
+                               : memory_size(panels_size(panel_rows(type, depth), panels.columns),
+                                             (size_t)panels.groups),
+                           error));
 
     value->constant = datum_like(NULL, &weight, NULL);
     value->shape.data = value->constant->tensor.data;
-    if (type != SARD_FLOAT32) widen_panels(value, type, depth, panels.columns);
-    const float *packed = value->packed->tensor.data;
-    int tile = winograd_size_of(name);
-    if (tile) winograd_unpack(tile, packed, &value->constant->tensor);
-    else if (weight.count)
-        copy_out(&panels, joined_in(name, &panels), packed, value->constant->tensor.data);
+    if (is_table)
+        halves_convert(type, value->packed->tensor.data, SARD_FLOAT32, value->constant->tensor.data,
+                       (size_t)weight.count);
+    else unpack_panels(value, name, type, &panels);
     datum_release(value->packed);
     value->packed = NULL;
     value->packing = NULL;

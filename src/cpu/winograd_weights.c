@@ -98,9 +98,11 @@ static void transform_panel(const void *argument, int64_t panel, int thread) {
     }
 }
 
-static void fill_transformed(const Cpu *cpu, const Node *node, const Value *weights, void *target) {
-    Transforming job = {cpu->kernels, &weights->constant->tensor, choose_size(node), target};
-    pool_run(cpu->backend.threads, divide_up(job.weights->dims[0], PANEL), transform_panel, &job);
+static void fill_transformed(const Filling *filling) {
+    Transforming job = {filling->cpu->kernels, &filling->weight->constant->tensor,
+                        choose_size(filling->node), filling->target};
+    pool_run(filling->cpu->backend.threads, divide_up(job.weights->dims[0], PANEL), transform_panel,
+             &job);
 }
 
 Status winograd_prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {

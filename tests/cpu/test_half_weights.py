@@ -5,7 +5,7 @@ import onnx
 import pytest
 from ml_dtypes import bfloat16
 from support.front import command, report
-from support.graphs import REFERENCE, build, noise, op, run
+from support.graphs import REFERENCE, assert_refused, build, noise, op, run
 from support.tuned import tuned_answers
 
 # Rows, depth and columns: each way of multiplying, odd depths, several pieces and ragged panels.
@@ -82,6 +82,20 @@ def test_a_saved_engine_keeps_them_at_their_size_and_can_unpack_them(dtype, tmp_
     assert (tmp_path / "model.sard").stat().st_size < 1.1 * weights.nbytes
     for options in ({}, REFERENCE):
         assert_product(run(tmp_path / "model.sard", feeds, **options), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16, np.float32])
+def test_an_embedding_table_is_as_narrow_as_its_numbers_allow(dtype, tmp_path):
+    table = noise(3001, 77).astype(dtype).astype(np.float32)
+    feeds = {"ids": np.array([[0, 3000, -1], [-3001, 17, 17]])}
+    model = build([op("Gather", "table ids", "y")], feeds, ["y"], {"table": table})
+    onnx.save(model, tmp_path / "model.onnx")
+    command("compile", tmp_path / "model.onnx", "-o", tmp_path / "model.sard")
+    assert (tmp_path / "model.sard").stat().st_size < 1.1 * table.astype(dtype).nbytes
+    saved = [run(tmp_path / "model.sard", feeds, **options) for options in ({}, REFERENCE)]
+    for (rows,) in [*tuned_answers(model, feeds), *saved]:
+        np.testing.assert_array_equal(rows, table[feeds["ids"]])
+    assert_refused(model, {"ids": feeds["ids"] + 1}, "3001")
 
 
 # ---- With the precision bf16 ----

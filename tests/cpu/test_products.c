@@ -78,8 +78,8 @@ static Value *mask(Trial *trial, int rank, const int64_t *dims) {
 
 static Value *attention(Trial *trial) {
     int64_t batch = trial_integer(trial, 1, 2), heads = trial_integer(trial, 1, 2),
-            group = trial_integer(trial, 1, 2);
-    int64_t queries = trial_integer(trial, 1, trial_chance(trial, 30) ? 4 : 70);
+            queries = trial_integer(trial, 1, trial_chance(trial, 40) ? 4 : 70);
+    int64_t group = trial_integer(trial, 1, queries <= 4 ? 10 : 2);
     int64_t keys = trial_integer(trial, 1, 90), depth = trial_integer(trial, 1, 40),
             width = trial_integer(trial, 1, 70);
     Value *query = floats(trial, DIMS(batch, heads * group, queries, depth));

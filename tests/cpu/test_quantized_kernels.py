@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 from support.graphs import REFERENCE, assert_close, build, build_op, f32, noise, op, run
 from support.quantized import assert_within_a_step, integers, nbits_operands, scales
 from support.tuned import tuned_answers
@@ -194,7 +195,7 @@ def nbits_product(a, operands, bias, **attributes):
     )
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", range(72))
 def test_low_bit_products(seed):
     dice = Dice(seed)
     rows, depth, columns = (
@@ -204,7 +205,12 @@ def test_low_bit_products(seed):
     )
     zeros = dice.pick("none", "packed", "float")
     operands, weights, attributes = nbits_operands(
-        depth, columns, dice.pick(2, 4, 4, 8), dice.pick(16, 32, 128, 1024), zeros
+        depth,
+        columns,
+        dice.pick(2, 4, 4, 8),
+        dice.pick(16, 32, 128, 1024),
+        zeros,
+        (np.float32, np.float16, bfloat16)[seed % 3],
     )
     level, bias = dice.pick(0, 4), dice.pick(None, noise(columns))
     a = noise(rows, depth)

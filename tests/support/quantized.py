@@ -32,14 +32,15 @@ def _pack(fields, bits):
     return np.packbits(planes.reshape(*fields.shape[:-1], -1), axis=-1, bitorder="little")
 
 
-def nbits_operands(depth, columns, bits, block_size, zeros):
+def nbits_operands(depth, columns, bits, block_size, zeros, scale_type=np.float32):
     """MatMulNBits's inputs 1 to 3, the [depth, columns] matrix that they mean, and its attributes.
 
-    `zeros` is "none", "packed" or "float".
+    `zeros` is "none", "packed" or "float". The scales are floats that `scale_type` holds.
     """
     blocks = -(-depth // block_size)
     fields = integers(columns, blocks, block_size) >> (8 - bits)
     factors = scales(columns, blocks) * np.float32(2.0 ** (4 - bits))
+    factors = factors.astype(scale_type).astype(np.float32)
     offsets = integers(columns, blocks, seed=1) >> (8 - bits)
     given, meant = {
         "none": (None, np.full(offsets.shape, 2 ** (bits - 1))),

@@ -1,49 +1,16 @@
 // Panels of 16-bit weights: see kernels.h.
+#include "cpu/simd/halves.h"
 #include "base/half.h"
-#include "cpu/simd/integers.h"
 #include "cpu/simd/table.h"
 
 #include <math.h>
 
 // ---- Converting ----
 
-#ifndef HAS_FLOAT16
-#define HAS_FLOAT16 false
-INLINE Vector vector_from_float16(LaneHalves halves) {
-    Words bits = __builtin_convertvector(halves, Words), magnitude = (bits & 0x7FFF) << 13;
-    Words beyond = (Words)((Mask)magnitude >= 0x7C00 << 13) & 0x7F800000; // Infinity and NaN.
-    return (Vector)((Words)((Vector)magnitude * 0x1p112f) | beyond | (bits & 0x8000) << 16);
-}
-
-// Cuts off the bits that do not fit.
-INLINE LaneHalves vector_to_float16(Vector x) {
-    Vector magnitude = vector_abs(x);
-    Words finite = (Words)(vector_min(magnitude, vector_broadcast(65536)) * 0x1p-112f) >> 13;
-    return __builtin_convertvector(finite | ((Words)(x != x) & 0x200) | ((Words)x >> 16 & 0x8000),
-                                   LaneHalves);
-}
-#endif
-
 // In the high half of each lane, rounded to nearest even.
 INLINE Words round_to_bfloat16(Vector x) {
     Words bits = (Words)x, rounded = bits + 0x7FFF + (bits >> 16 & 1);
     return (Words)vector_select(x != x, vector_broadcast(NAN), (Vector)rounded) & 0xFFFF0000;
-}
-
-// Vector `v` of the two rows that a panel holds at `pair`.
-INLINE void load_pair(ElementType type, const float *pair, int v, Vector rows[2]) {
-    if (type == SARD_BFLOAT16) {
-        Words both = words_load(pair + v * LANES);
-        rows[0] = (Vector)(both << 16);
-        rows[1] = (Vector)(both & 0xFFFF0000);
-        return;
-    }
-    UNROLLED
-    for (int row = 0; row < 2; row++) {
-        LaneHalves halves;
-        memcpy(&halves, (const uint16_t *)pair + row * PANEL + v * LANES, sizeof halves);
-        rows[row] = vector_from_float16(halves);
-    }
 }
 
 INLINE void store_pair(ElementType type, float *pair, int v, const Vector rows[2]) {
@@ -71,10 +38,10 @@ INLINE void widen_as(ElementType type, const float *pairs, int64_t depth, float 
     for (int64_t k = 0; k < depth; k += 2, panel += 2 * PANEL, pairs += PANEL) {
         UNROLLED
         for (int v = 0; v < PANEL / LANES; v++) {
-            Vector rows[2];
-            load_pair(type, pairs, v, rows);
-            vector_store(panel + v * LANES, rows[0]);
-            if (k + 1 < depth) vector_store(panel + PANEL + v * LANES, rows[1]);
+            Vector first = load_half_row(type, pairs, 0, v),
+                   second = load_half_row(type, pairs, 1, v);
+            vector_store(panel + v * LANES, first);
+            if (k + 1 < depth) vector_store(panel + PANEL + v * LANES, second);
         }
     }
 }
@@ -135,10 +102,9 @@ INLINE void multiply_panels(ElementType type, const GemmBlock *block, int64_t co
             float first = block->left[k], second = k + 1 < depth ? block->left[k + 1] : 0;
             FOR_EACH_IN_TILE (panels, VECTORS) {
                 if (v == 0) __builtin_prefetch(pair + (r + panels) * stride, 0, 2);
-                Vector rows[2];
-                load_pair(type, pair + r * stride, v, rows);
-                sums[r][v] = vector_accumulate(sums[r][v], first, rows[0]);
-                sums[r][v] = vector_accumulate(sums[r][v], second, rows[1]);
+                const float *own = pair + r * stride;
+                sums[r][v] = vector_accumulate(sums[r][v], first, load_half_row(type, own, 0, v));
+                sums[r][v] = vector_accumulate(sums[r][v], second, load_half_row(type, own, 1, v));
             }
         }
         FOR_EACH_IN_TILE (panels, VECTORS) totals[r][v] += sums[r][v];

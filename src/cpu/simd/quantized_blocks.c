@@ -1,7 +1,7 @@
 // Products with weights of 2, 4 or 8 bits. A lane is a column, so no sum runs across lanes, and the
 // weights unfold in registers. The zero point leaves the inner loop:
 //     sum(x (w - zero)) = sum(x w) - zero sum(x)
-#include "cpu/simd/integers.h"
+#include "cpu/simd/halves.h"
 #include "cpu/simd/table.h"
 
 #include <float.h>
@@ -79,6 +79,19 @@ INLINE Vector zeros_at(const BlockPanel *panel, int64_t at, int64_t bits) {
     return words_to_floats(load_bytes((const uint8_t *)panel->zeros + at, LANES));
 }
 
+INLINE const float *scales_at(const BlockPanel *panel, int64_t block) {
+    return panel->scales + (block >> (panel->scale_type != SARD_FLOAT32)) * PANEL;
+}
+
+INLINE void load_scales(const BlockPanel *panel, int64_t block, Vector scales[VECTORS]) {
+    const float *row = scales_at(panel, block);
+    UNROLLED
+    for (int v = 0; v < VECTORS; v++)
+        scales[v] = panel->scale_type == SARD_FLOAT32
+                        ? vector_load(row + v * LANES)
+                        : load_half_row(panel->scale_type, row, (int)(block & 1), v);
+}
+
 INLINE Vector field_of(Words words, int field, int bits) {
     return words_to_floats((words >> field * bits) & ((1u << bits) - 1));
 }
@@ -143,19 +156,19 @@ typedef struct {
 INLINE void add_group(Left left, const BlockPanel *panel, int64_t group, int64_t block, int rows,
                       int bits, int size, bool are_bytes, Vector totals[HEIGHT][VECTORS]) {
     const uint32_t *words = panel->words + group * (size * bits / 32 * PANEL);
-    const float *scales = panel->scales + block * PANEL;
-    __builtin_prefetch((const char *)scales + FETCH_DISTANCE / 4);
-    Vector dots[HEIGHT][VECTORS], zeros[VECTORS];
+    __builtin_prefetch((const char *)scales_at(panel, block) + FETCH_DISTANCE / 4);
+    Vector dots[HEIGHT][VECTORS], zeros[VECTORS], scales[VECTORS];
     if (are_bytes) dot_group_bytes(words, left.values, left.depth, size, rows, bits, dots);
     else dot_group_floats(words, (const float *)left.values, left.depth, size, rows, bits, dots);
     UNROLLED
     for (int v = 0; v < VECTORS; v++) zeros[v] = zeros_at(panel, block * PANEL + v * LANES, bits);
+    load_scales(panel, block, scales);
     FOR_EACH_IN_TILE (rows, VECTORS) {
         const ActivationGroup *own = &left.groups[r * (left.depth / size)];
         Vector centred = zeros[v] * own->negated_sum;
         centred = are_bytes ? vector_fma(dots[r][v], vector_broadcast(own->scale), centred)
                             : dots[r][v] + centred;
-        totals[r][v] = vector_fma(centred, vector_load(scales + v * LANES), totals[r][v]);
+        totals[r][v] = vector_fma(centred, scales[v], totals[r][v]);
     }
 }
 
@@ -235,20 +248,22 @@ static void multiply(const GroupedRows *rows, const BlockColumns *parts, int cou
     products[rows->bits / 4][rows->are_bytes](rows, parts, count);
 }
 
-static void decode(const BlockPanel *panel, float *floats) {
+static void decode(const BlockPanel *panel, int64_t first, int64_t end, float *floats) {
     int bits = (int)panel->bits, fields = 32 / bits;
-    for (int64_t block = 0; block < panel->blocks; block++)
+    for (int64_t block = first; block < end; block++) {
+        Vector scales[VECTORS];
+        load_scales(panel, block, scales);
         for (int64_t i = 0; i < PANEL; i += LANES) {
             Vector zeros = zeros_at(panel, block * PANEL + i, bits);
-            Vector scales = vector_load(panel->scales + block * PANEL + i);
             const uint32_t *source = panel->words + block * panel->block_size / fields * PANEL + i;
-            float *target = floats + block * panel->block_size * PANEL + i;
+            float *target = floats + (block - first) * panel->block_size * PANEL + i;
             for (int64_t k = 0; k < panel->block_size; k += fields, source += PANEL) {
                 Words words = words_load(source);
                 for (int field = 0; field < fields; field++, words >>= bits, target += PANEL)
-                    vector_store(target, (field_of(words, 0, bits) - zeros) * scales);
+                    vector_store(target, (field_of(words, 0, bits) - zeros) * scales[i / LANES]);
             }
         }
+    }
 }
 
 const BlockKernels FOR_THIS_VARIANT(blocks) = {group, multiply, decode};

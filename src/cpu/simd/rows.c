@@ -1,4 +1,4 @@
-// Kernels that run along rows: softmax, normalisation, reductions and matrix-vector products.
+// Kernels that run along rows: softmax, normalisation and reductions.
 #include "cpu/simd/functions.h"
 #include "cpu/simd/table.h"
 
@@ -228,53 +228,5 @@ static bool softmax(const float *input, float scale, const float *bias, SoftmaxF
     return !isnan(factor);
 }
 
-// ---- Products with one vector ----
-
-// Several rows, or several vectors of columns, go together so that no sum waits for the last step.
-INLINE void dot_some_rows(const float *vector, const float *matrix, int rows, int64_t stride,
-                          int64_t columns, float *output) {
-    Vector sums[CHAINS] = {0};
-    FOR_EACH_VECTOR(columns, {
-        UNROLLED
-        for (int r = 0; r < rows; r++)
-            sums[r] = vector_fma(load_lanes(vector + i, lanes),
-                                 load_lanes(matrix + r * stride + i, lanes), sums[r]);
-    });
-    UNROLLED for (int r = 0; r < rows; r++) output[r] = vector_sum(sums[r]);
-}
-
-static void dot_rows(const float *vector, const float *matrix, int64_t rows, int64_t stride,
-                     int64_t columns, float *output) {
-    int64_t row = 0;
-    for (; row + CHAINS <= rows; row += CHAINS)
-        dot_some_rows(vector, matrix + row * stride, CHAINS, stride, columns, output + row);
-    for (; row < rows; row++)
-        dot_some_rows(vector, matrix + row * stride, 1, stride, columns, output + row);
-}
-
-INLINE void mix_columns(const float *weights, const float *matrix, int64_t rows, int64_t stride,
-                        int vectors, int64_t lanes, float *output) {
-    Vector sums[2 * CHAINS] = {0};
-    for (int64_t row = 0; row < rows; row++, matrix += stride) {
-        UNROLLED
-        for (int v = 0; v < vectors; v++)
-            sums[v] = vector_fma(vector_broadcast(weights[row]),
-                                 load_lanes(matrix + v * LANES, lanes), sums[v]);
-    }
-    UNROLLED for (int v = 0; v < vectors; v++) store_lanes(output + v * LANES, sums[v], lanes);
-}
-
-static void mix_rows(const float *weights, const float *matrix, int64_t rows, int64_t stride,
-                     int64_t columns, float *output) {
-    int64_t done = 0;
-    UNROLLED
-    for (int vectors = 2 * CHAINS; vectors >= CHAINS; vectors -= CHAINS)
-        for (; done + vectors * LANES <= columns; done += vectors * LANES)
-            mix_columns(weights, matrix + done, rows, stride, vectors, LANES, output + done);
-    FOR_EACH_VECTOR(columns - done, mix_columns(weights, matrix + done + i, rows, stride, 1, lanes,
-                                                output + done + i));
-}
-
-const RowKernels FOR_THIS_SET(rows) = {softmax,        moments,           normalize,
-                                       column_moments, normalize_columns, reduce_row,
-                                       reduce_columns, dot_rows,          mix_rows};
+const RowKernels FOR_THIS_SET(rows) = {softmax,           moments,    normalize,     column_moments,
+                                       normalize_columns, reduce_row, reduce_columns};

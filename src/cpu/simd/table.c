@@ -10,6 +10,7 @@ const Kernels FOR_THIS_VARIANT(kernels) = {
     .map = &FOR_THIS_SET(map),
     .integers = &FOR_THIS_SET(integers),
     .doubles = &FOR_THIS_SET(doubles),
+    .thin = &FOR_THIS_SET(thin),
     .rows = &FOR_THIS_SET(rows),
     .sliding = &FOR_THIS_SET(sliding),
     .blend = &FOR_THIS_SET(blend),

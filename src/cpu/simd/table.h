@@ -12,6 +12,7 @@ extern const HalfKernels FOR_THIS_SET(halves);
 extern const MapKernels FOR_THIS_SET(map);
 extern const IntegerKernels FOR_THIS_SET(integers);
 extern const DoubleKernels FOR_THIS_SET(doubles);
+extern const ThinKernels FOR_THIS_SET(thin);
 extern const RowKernels FOR_THIS_SET(rows);
 extern const SlidingKernels FOR_THIS_SET(sliding);
 extern const BlendKernels FOR_THIS_SET(blend);

@@ -81,7 +81,8 @@ static void weigh_backward(const RowDropout *dropout, float scale, float *weight
                            int64_t count) {
     drop(dropout, gradient, count);
     float mean;
-    FOR_THIS_SET(rows).dot_rows(weights, gradient, 1, 0, count, &mean);
+    FOR_THIS_SET(thin).dot(
+        &(ThinProduct){gradient, 1, count, 0, 1, (const float *[]){weights}, (float *[]){&mean}});
     FOR_EACH_VECTOR(count, {
         Vector gap = load_lanes(gradient + i, lanes) - mean;
         store_lanes(gradient + i, load_lanes(weights + i, lanes) * gap * scale, lanes);
