@@ -16,6 +16,7 @@ typedef struct CUgraphExec_st *ExecutableGraph;
 
 enum {
     CUDA_ERROR_OUT_OF_MEMORY = 2,
+    CUDA_ERROR_NOT_INITIALIZED = 3,
     CUDA_ERROR_NOT_READY = 600,
     CU_POINTER_ATTRIBUTE_MEMORY_TYPE = 2,
     CU_GRAPH_NODE_TYPE_CONDITIONAL = 13,

@@ -22,6 +22,9 @@ Status cuda_check(int result, const char *doing, Error *error) {
     if (!result) return SARD_OK;
     const char *text = NULL;
     driver.error_text(result, &text);
+    if (result == CUDA_ERROR_NOT_INITIALIZED)
+        text = "the driver cannot start, which is so in a process that was forked after its parent "
+               "had used a GPU or looked for one; spawn the process instead";
     return error_set(error, result == CUDA_ERROR_OUT_OF_MEMORY ? SARD_NO_MEMORY : SARD_DEVICE_ERROR,
                      "the GPU failed while %s: %s (CUDA error %d)", doing,
                      text ? text : "no reason given", result);

@@ -213,6 +213,9 @@ LARGE_BLOCKS = {
 for name, made in LARGE_BLOCKS.items():
     for way in STREAMS[::3]:
         add(f"{name} convolution {way}", "streamed_product", made, HALF | {"gpu_products": way})
+for channels in (96, 20):
+    made = residual_block((2, 96, 70), channels, "Gelu", 4, kernel=(128,), pads=[64, 64])
+    add(f"long groups of {channels // 4} filters", "tiled_product", made, HALF)
 add("volume convolution", "cuDNN", residual_block((1, 4, 6, 7, 8), 8, kernel=(2, 3, 3)), HALF)
 add("tf32 convolution", "cuDNN", BLOCKS["deep"], {"tf32": 1})
 for label, options in {"fp32": {}, "fp16": HALF}.items():
@@ -287,6 +290,34 @@ add("softmax across", "softmax", build_op("LogSoftmax", [noise(3, 70, 9)], axis=
 inputs = [noise(2, 12, 30, 31), noise(12), noise(12, seed=1)]
 add("groups", "normalize", build_op("GroupNormalization", inputs, num_groups=3))
 
+
+def channels_last(name, image, constants, **attributes):
+    """The operator between two transpositions, which put the channels last in memory."""
+    names = " ".join(key if value is not None else "_" for key, value in constants.items())
+    nodes = [
+        op("Transpose", "x", "t", perm=[0, 3, 1, 2]),
+        op(name, f"t {names}", "r", **attributes),
+    ]
+    nodes += [op("Transpose", "r", "y", perm=[0, 2, 3, 1])]
+    given = {key: value for key, value in constants.items() if value is not None}
+    return build(nodes, {"x": image}, ["y"], given), {"x": image}
+
+
+for channels, groups in [(12, 3), (320, 32), (24, 1)]:
+    image = noise(2, 30, 31, channels) + 100 + noise(channels)
+    constants = {"scale": noise(channels), "bias": noise(channels, seed=1)}
+    made = channels_last("GroupNormalization", image, constants, num_groups=groups)
+    add(f"{groups} groups with channels last", "group_factors", made)
+made = channels_last("InstanceNormalization", noise(1, 300, 301, 24), constants)
+add("instances with channels last", "channel_moments", made)
+for mode in ("constant", "reflect"):
+    constants = {"pads": i64([0, 0, 2, 3, 0, 0, 1, 4]), "filler": f32(1.5)}
+    add(f"{mode} pad", "pad", channels_last("Pad", noise(2, 9, 7, 19), constants, mode=mode))
+for mode in ("nearest", "linear"):
+    constants = {"region": None, "scales": f32([1, 1, 2, 1.7])}
+    made = channels_last("Resize", noise(2, 9, 7, 19), constants, mode=mode)
+    add(f"{mode} resize with channels last", "resample", made)
+
 for axes in ([0], [1], [2], [0, 2], [0, 1, 2]):
     for name in ("ReduceSum", "ReduceLogSumExp"):
         made = build_op(name, [noise(70, 130, 45) + 1, i64(axes)], constant=(1,), keepdims=0)
@@ -295,6 +326,12 @@ for axes in ([0], [1], [2], [0, 2], [0, 1, 2]):
             "column_sums" if (name, axes) == ("ReduceSum", [0]) else "reduce",
             made,
         )
+add("norm of large integers", "reduce", build_op("ReduceL2", [i64([[2**62], [-3]]), i64([1])]))
+add(
+    "negative powers",
+    "pointwise",
+    build_op("Pow", [i64([1, -1, -1, 5, 0]), i64([-3, -3, -4, -1, -1])]),
+)
 add("long ArgMax", "reduce", build_op("ArgMax", [integers(0, 999, 2, 100000)], axis=1))
 add("CumSum", "accumulate", build_op("CumSum", [noise(3, 333, 5), i64(1)], reverse=1, exclusive=1))
 for wanted in (1, 5, 700, 3000):

@@ -1,11 +1,12 @@
 """Precision, failures, options, the cache, and memory and streams shared with PyTorch."""
 
 import numpy as np
+import onnx
 import pytest
 from kernel_cases import CASES
 from support.front import python
 from support.gpu import assert_near, cosine, host_steps, needs_gpu, on_gpu, steps_of, traced
-from support.graphs import build, build_op, f32, i64, noise, op, run
+from support.graphs import assert_close, build, build_op, f32, i64, noise, op, run
 
 import sard
 from zoo.cache import StoredModel, cache_folder
@@ -74,6 +75,18 @@ def test_bad_data_is_an_error_even_in_a_replay_and_the_next_run_works(operator, 
         with pytest.raises(sard.InvalidArgument, match=rf"\({operator}\).*{message}"):
             session.run(None, good | {"in1": i64([1, bad, 1])})
         assert_near(session.run(None, good), run(model, good), 0)
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        build_op("ReduceMean", [i64([2**62 + 1, 2**62 + 3, 2**62 + 6])]),
+        build_op("Cast", [f32([-9, -8.5, 7.5, 8, np.nan])], to=onnx.TensorProto.INT4),
+    ],
+)
+def test_integers_near_their_limits_are_the_cpus(made):
+    model, feeds = made
+    assert_close(on_gpu(model).run(None, feeds), run(model, feeds))
 
 
 def summed_grid(**options):

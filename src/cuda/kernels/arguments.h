@@ -73,6 +73,17 @@ typedef struct {
     float epsilon;
 } RowArguments;
 
+// ---- groups.cuh ----
+
+// The input is [images, channels, pixels]. The rest is dense: two floats of moments for each part
+// of each channel of each image, and a factor and a shift for each channel of each image.
+typedef struct {
+    int64_t images, channels, pixels, groups, parts;
+    Strided input;
+    void *scale, *bias, *moments, *factors, *shifts;
+    float epsilon;
+} GroupArguments;
+
 // ---- reduce.cuh ----
 
 // `group` threads share an output; they are neighbours unless `interleaved`. With several parts,
@@ -111,9 +122,16 @@ typedef struct {
     int64_t component_stride, sizes[AXES], strides[AXES];
 } IndexArguments;
 
+// From an input to an output with the same axes. If `width` is not zero it is the size of the last
+// axis, and there a position of the extent stands for LANES elements.
 typedef struct {
     Extent extent;
     Strided input, output;
+    int64_t width;
+} Mapping;
+
+typedef struct {
+    Mapping mapping;
     int64_t before[AXES], sizes[AXES];
     void *filler;
 } PadArguments;
@@ -152,8 +170,7 @@ typedef struct {
 // Along one axis, each output position is a weighted sum of `taps` input positions. One whose first
 // index is negative takes the filler.
 typedef struct {
-    Extent extent;
-    Strided input, output;
+    Mapping mapping;
     int axis, taps;
     void *indices, *weights;
     float filler;

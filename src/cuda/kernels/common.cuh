@@ -145,6 +145,38 @@ DEVICE int lanes_before(int64_t end, int64_t first) {
     return int(greater<int64_t>(lesser<int64_t>(end - first, LANES), -1));
 }
 
+// One position of a Mapping. source(axis, index) gives the index in the input.
+template <class Input, class Output, bool IN_LANES> struct Mapped {
+    const Input *input;
+    Output *output;
+    int64_t input_stride, output_stride;
+    int count = 1;
+
+    template <class Source>
+    DEVICE Mapped(const Mapping &m, int64_t position, Source source)
+        : input(global<Input>(m.input.data)), output(global<Output>(m.output.data)) {
+        int last = m.extent.rank - 1;
+        input_stride = IN_LANES ? m.input.strides[last] : 0;
+        output_stride = IN_LANES ? m.output.strides[last] : 0;
+        unravel(m.extent, position, [&](int axis, int64_t index) {
+            if (IN_LANES && axis == last) count = lanes_before(m.width, index *= LANES);
+            output += index * m.output.strides[axis];
+            input += source(axis, index) * m.input.strides[axis];
+        });
+    }
+    DEVICE Lanes<Input> load(int64_t offset = 0) const {
+        return load_lanes(input + offset, input_stride, count);
+    }
+    template <class T> DEVICE void store(const Lanes<T> &lanes) const {
+        store_lanes(output, output_stride, count, lanes);
+    }
+    template <class T> DEVICE void fill(T value) const {
+        Lanes<T> lanes;
+        UNROLL for (T &lane : lanes.at) lane = value;
+        store(lanes);
+    }
+};
+
 // ---- Combining a value from each thread ----
 
 struct Sum {

@@ -77,9 +77,13 @@ template <class T> using Math = typename Element<T>::Math;
 template <class T> constexpr bool is_real = is_same<Math<T>, float> || is_same<T, double>;
 template <class T> constexpr bool is_16_bit_real = is_real<T> && sizeof(T) == 2;
 
+template <class T> constexpr bool is_nibble = false;
+template <int BITS, bool SIGNED> constexpr bool is_nibble<Nibble<BITS, SIGNED>> = true;
+
 template <class T> DEVICE Math<T> widen(T x) { return Element<T>::widen(x); }
 
 // A float that no integer can hold becomes the nearest 64-bit one, and then wraps around.
+// For a nibble it becomes zero.
 template <class To, class From> DEVICE To convert(From from) {
     if constexpr (is_same<To, From>) {
         return from;
@@ -88,6 +92,10 @@ template <class To, class From> DEVICE To convert(From from) {
         if constexpr (is_same<To, bool>) return x != 0;
         else if constexpr (is_real<To> || !is_real<From>) return Element<To>::narrow(Math<To>(x));
         else if constexpr (is_same<To, uint64_t>) return x > 0 ? To(x) : To(convert<int64_t>(x));
-        else return Element<To>::narrow(Math<To>(x == x ? int64_t(x) : 0));
+        else {
+            int64_t whole = x == x ? int64_t(x) : 0;
+            To result = Element<To>::narrow(Math<To>(whole));
+            return is_nibble<To> && widen(result) != whole ? To{} : result;
+        }
     }
 }

@@ -102,7 +102,7 @@ template <class T, class U> DEVICE auto power(T x, U y) {
     } else if constexpr (is_real<U>) {
         return pow(double(x), double(y));
     } else {
-        if (y < 0) return convert<T>(pow(double(x), double(y)));
+        if (y < 0) return T(x == 1 || (is_signed<T> && x == T(-1)) ? y % 2 ? x : 1 : 0);
         uint64_t result = 1;
         for (uint64_t square = x; y; y /= 2, square *= square)
             if (y % 2) result *= square;

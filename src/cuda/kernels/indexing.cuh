@@ -82,23 +82,20 @@ struct Reflect {
     }
 };
 
-template <class Mode, class Input, class Filler, class Output>
+template <class Mode, class Input, class Filler, class Output, bool IN_LANES>
 DEVICE void pad(const PadArguments &a) {
     await_inputs();
-    FOR_EACH(position, a.extent.count) {
-        int64_t from = 0, to = 0;
+    FOR_EACH(position, a.mapping.extent.count) {
         bool inside = true;
-        unravel(a.extent, position, [&](int axis, int64_t index) {
-            to += index * a.output.strides[axis];
+        Mapped<Input, Output, IN_LANES> place(a.mapping, position, [&](int axis, int64_t index) {
             index -= a.before[axis];
             if (index < 0 || index >= a.sizes[axis]) index = Mode::source(index, a.sizes[axis]);
             inside &= index >= 0;
-            from += index * a.input.strides[axis];
+            return index;
         });
-        Output value = {};
-        if (inside) value = convert<Output>(global<Input>(a.input.data)[from]);
-        else if constexpr (is_present<Filler>) value = convert<Output>(*global<Filler>(a.filler));
-        global<Output>(a.output.data)[to] = value;
+        if (inside) place.store(place.load());
+        else if constexpr (is_present<Filler>) place.fill(*global<Filler>(a.filler));
+        else place.fill(Output{});
     }
 }
 

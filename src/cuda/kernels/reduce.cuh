@@ -33,16 +33,21 @@ REDUCER(Prod, 1, x, a *b, total)
 REDUCER(Max, extreme<T>(false), x, a > b || a != a ? a : b, total)
 REDUCER(Min, extreme<T>(true), x, a < b || a != a ? a : b, total)
 REDUCER(L1, 0, x < 0 ? -x : x, a + b, total)
-REDUCER(L2, 0, x *x, a + b, sqrt(real(total)))
 REDUCER(SumSquare, 0, x *x, a + b, total)
-REDUCER(LogSum, 0, x, a + b, log(real(total)))
+REDUCER(RealL2, 0, x *x, a + b, sqrt(total))
+REDUCER(RealLogSum, 0, x, a + b, log(total))
+
+// These take integers as doubles.
+template <class T> using Real = decltype(real(Math<T>()));
+template <class T> using L2 = RealL2<Real<T>>;
+template <class T> using LogSum = RealLogSum<Real<T>>;
 
 // These two pass over NaN, and include zero.
 REDUCER(Lowest, 0, x, b < a ? b : a, total)
 REDUCER(Highest, 0, x, b > a ? b : a, total)
 
 template <class T> struct LogSumExp {
-    typedef decltype(real(Math<T>())) M;
+    typedef Real<T> M;
     struct State {
         M peak, total; // The total is of exp(x - peak).
     };

@@ -173,29 +173,29 @@ DEVICE void plain_convolution(const WindowArguments &a) {
 }
 
 // Without weights it copies the first tap, which suits any type.
-template <class Input, class Weight, class Output>
+template <class Input, class Weight, class Output, bool IN_LANES>
 DEVICE void resample(const ResampleArguments &a) {
     await_inputs();
-    FOR_EACH(position, a.extent.count) {
-        int64_t from = 0, to = 0, first = 0, stride = a.input.strides[a.axis];
-        unravel(a.extent, position, [&](int axis, int64_t index) {
-            to += index * a.output.strides[axis];
+    FOR_EACH(position, a.mapping.extent.count) {
+        int64_t first = 0, stride = a.mapping.input.strides[a.axis];
+        Mapped<Input, Output, IN_LANES> place(a.mapping, position, [&](int axis, int64_t index) {
             if (axis == a.axis) first = index * a.taps;
-            else from += index * a.input.strides[axis];
+            return axis == a.axis ? 0 : index;
         });
-        const Input *input = global<Input>(a.input.data) + from;
         const int64_t *indices = global<int64_t>(a.indices) + first;
-        Output &output = global<Output>(a.output.data)[to];
         if (indices[0] < 0) {
-            output = convert<Output>(a.filler);
+            place.fill(a.filler);
         } else if constexpr (is_present<Weight>) {
-            Weight sum = 0;
-            for (int i = 0; i < a.taps; i++)
-                if (Weight weight = global<Weight>(a.weights)[first + i]; weight != 0)
-                    sum += weight * widen(input[indices[i] * stride]);
-            output = convert<Output>(sum);
+            Lanes<Weight> sums = {};
+            for (int tap = 0; tap < a.taps; tap++) {
+                Weight weight = global<Weight>(a.weights)[first + tap];
+                if (weight == 0) continue;
+                Lanes<Input> lanes = place.load(indices[tap] * stride);
+                UNROLL for (int i = 0; i < LANES; i++) sums.at[i] += weight * widen(lanes.at[i]);
+            }
+            place.store(sums);
         } else {
-            output = convert<Output>(input[indices[0] * stride]);
+            place.store(place.load(indices[0] * stride));
         }
     }
 }

@@ -116,9 +116,8 @@ static bool has_packed_weights(const Convolution *c) {
 static bool suits_own_ways(const Convolution *c, Error *error) {
     WindowArguments unused;
     const Tensor *weights = &c->weights.tensor;
-    return c->rank == 4 && c->group == 1 && !c->is_transposed && has_packed_weights(c) &&
-           weights->type == c->type && weights->dims[1] % LANES == 0 &&
-           c->input.tensor.count <= 1 << 30 &&
+    return c->rank == 4 && !c->is_transposed && has_packed_weights(c) && weights->type == c->type &&
+           weights->dims[1] % LANES == 0 && c->input.tensor.count <= 1 << 30 &&
            !cuda_window_arguments(c->axes, &c->output.tensor, &unused, error) &&
            cuda_has_own_ways(c->binder, c->type, c->output.tensor.count / weights->dims[0],
                              weights->dims[0], count_from(weights, 1));
@@ -138,6 +137,27 @@ static bool bind_own_way(Convolution *c, Way way) {
     }
     Product product = as_product(c, c->order);
     return cuda_bind_own_way(c->binder, &product, &patches, way);
+}
+
+// cuDNN can take a hundred times as long for groups with long filters, which speech models have.
+static bool has_long_groups(const Convolution *c) {
+    enum { LONG_FILTER = 2048, MOST_GROUPS = 32 };
+    return c->group > 1 && c->group <= MOST_GROUPS &&
+           count_from(&c->weights.tensor, 1) >= LONG_FILTER;
+}
+
+static bool bind_each_group(const Convolution *c) {
+    int64_t channels = c->weights.tensor.dims[1], filters = c->weights.tensor.dims[0] / c->group;
+    for (int64_t i = 0; i < c->group; i++) {
+        Convolution part = *c;
+        part.input = operand_part(&c->input, 1, i * channels, channels);
+        part.weights = operand_part(&c->weights, 0, i * filters, filters);
+        part.output = operand_part(&c->output, 1, i * filters, filters);
+        part.ending.bias = operand_part(&c->ending.bias, 0, i * filters, filters);
+        part.ending.residual = operand_part(&c->ending.residual, 1, i * filters, filters);
+        bind_own_way(&part, WAY_TILES);
+    }
+    return true;
 }
 
 static bool is_depthwise(const Convolution *c) {
@@ -335,7 +355,9 @@ static Status bind_one_way(Binder *binder, const Product *product, const Contest
     c.ending = product->ending;
     if (way < WAY_LIBRARY + DNN_CHOICES) return bind_on_library(&c, way, done, error);
     if (is_depthwise(&c)) *done = way == WAY_DIRECT && bind_depthwise(&c, error);
-    else *done = way >= WAY_TILES && suits_own_ways(&c, error) && bind_own_way(&c, way);
+    else if (way < WAY_TILES || !suits_own_ways(&c, error)) *done = false;
+    else if (c.group == 1) *done = bind_own_way(&c, way);
+    else *done = way == WAY_TILES && has_long_groups(&c) && bind_each_group(&c);
     return SARD_OK;
 }
 

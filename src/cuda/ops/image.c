@@ -117,15 +117,15 @@ static void bind_resampling(Binder *binder, const Resize *resize, const Taps *ta
     tensor_permute(&input.tensor, order);
     tensor_permute(&output.tensor, order);
     while (order[place] != axis) place++;
-    ResampleArguments *arguments =
-        CUDA_LAUNCH(binder, &code, cuda_each(binder, output.tensor.count), ResampleArguments,
-                    "%s, %s, %s", type_of(&input), type_of(&taps->weights), type_of(&output));
-    *arguments = (ResampleArguments){.extent = extent_of(&output.tensor, 0, output.tensor.rank),
+    Mapping mapping = mapping_for(&output.tensor, place < output.tensor.rank - 1);
+    ResampleArguments *arguments = CUDA_LAUNCH(
+        binder, &code, cuda_each(binder, mapping.extent.count), ResampleArguments, "%s, %s, %s, %s",
+        type_of(&input), type_of(&taps->weights), type_of(&output), truth(mapping.width));
+    *arguments = (ResampleArguments){.mapping = mapping,
                                      .axis = place,
                                      .taps = (int)taps->count,
                                      .filler = resize->extrapolation_value};
-    cuda_link_strided(binder, &arguments->input, &input);
-    cuda_link_strided(binder, &arguments->output, &output);
+    cuda_link_mapping(binder, &arguments->mapping, &input, &output);
     cuda_link(binder, &arguments->indices, &taps->indices);
     cuda_link(binder, &arguments->weights, &taps->weights);
 }

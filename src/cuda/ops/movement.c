@@ -55,16 +55,18 @@ void cuda_bind_padding(Binder *binder, PadMode mode, const Operand *input, const
     tensor_get_order(&to.tensor, order);
     tensor_permute(&from.tensor, order);
     tensor_permute(&to.tensor, order);
-    PadArguments *arguments =
-        CUDA_LAUNCH(binder, &code, cuda_each(binder, to.tensor.count), PadArguments,
-                    "%s, %s, %s, %s", modes[mode], type_of(&from), type_of(filler), type_of(&to));
-    arguments->extent = extent_of(&to.tensor, 0, to.tensor.rank);
-    for (int i = 0; i < to.tensor.rank; i++) {
+    int last = to.tensor.rank - 1;
+    Mapping mapping = mapping_for(&to.tensor, last >= 0 && before[order[last]] == 0 &&
+                                                  from.tensor.dims[last] == to.tensor.dims[last]);
+    PadArguments *arguments = CUDA_LAUNCH(
+        binder, &code, cuda_each(binder, mapping.extent.count), PadArguments, "%s, %s, %s, %s, %s",
+        modes[mode], type_of(&from), type_of(filler), type_of(&to), truth(mapping.width));
+    arguments->mapping = mapping;
+    for (int i = 0; i <= last; i++) {
         arguments->before[i] = before[order[i]];
         arguments->sizes[i] = from.tensor.dims[i];
     }
-    cuda_link_strided(binder, &arguments->input, &from);
-    cuda_link_strided(binder, &arguments->output, &to);
+    cuda_link_mapping(binder, &arguments->mapping, &from, &to);
     cuda_link(binder, &arguments->filler, filler);
 }
 

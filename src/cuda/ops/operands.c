@@ -95,6 +95,7 @@ Operand operand_broadcast(const Operand *operand, int rank, const int64_t *dims)
 
 Operand operand_part(const Operand *operand, int axis, int64_t start, int64_t length) {
     Operand slice = *operand;
+    if (!is_present(operand)) return slice;
     slice.offset += start * slice.tensor.strides[axis];
     slice.tensor.dims[axis] = length;
     slice.tensor.count = count_from(&slice.tensor, 0);
@@ -173,6 +174,20 @@ Extent operands_coalesce(Operand *operands, int count, int kept) {
         *old = *merged;
     }
     return extent_of(&leading[0], 0, leading[0].rank - kept);
+}
+
+Mapping mapping_for(const Tensor *output, bool keeps_last_axis) {
+    Tensor positions = *output;
+    int64_t width = keeps_last_axis ? output->dims[output->rank - 1] : 0;
+    if (width < LANES) width = 0;
+    else positions.dims[output->rank - 1] = divide_up(width, LANES);
+    return (Mapping){.extent = extent_of(&positions, 0, positions.rank), .width = width};
+}
+
+void cuda_link_mapping(Binder *binder, Mapping *mapping, const Operand *input,
+                       const Operand *output) {
+    cuda_link_strided(binder, &mapping->input, input);
+    cuda_link_strided(binder, &mapping->output, output);
 }
 
 void channels_last(int rank, int *order) {

@@ -56,6 +56,13 @@ Extent operands_coalesce(Operand *operands, int count, int kept);
 
 Extent extent_of(const Tensor *tensor, int first, int end);
 
+// The output's last axis is taken in lanes if the kernel leaves it as it is, and it is long enough.
+Mapping mapping_for(const Tensor *output, bool keeps_last_axis);
+
+// For the newest launch.
+void cuda_link_mapping(Binder *binder, Mapping *mapping, const Operand *input,
+                       const Operand *output);
+
 // The axes of an image, with its channels last.
 void channels_last(int rank, int *order);
 

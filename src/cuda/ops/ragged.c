@@ -36,7 +36,7 @@ static Product product_part(const Product *whole, ProductAxis axis, int64_t star
                     {&part.ending.residual, {0, 1, -1}},
                     {&part.ending.bias, {-1, 0, -1}}};
     for (size_t i = 0; i < COUNT_OF(operands); i++)
-        if (operands[i].axes[axis] >= 0 && is_present(operands[i].operand))
+        if (operands[i].axes[axis] >= 0)
             *operands[i].operand =
                 operand_part(operands[i].operand, operands[i].axes[axis], start, length);
     return part;

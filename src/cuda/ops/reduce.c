@@ -76,6 +76,13 @@ static Operand allocate_reduced(const BindCall *call, uint32_t axes) {
 
 static bool is_reduction(const Node *node) { return node_reduce(node) != NULL; }
 
+// The host's mean of integers is exact even where their sum overflows.
+static bool accepts_reduction(const Node *node) {
+    ElementType type = node->inputs[0]->shape.type;
+    return node_reduce(node)->reduction != REDUCE_MEAN ||
+           (type != SARD_INT64 && type != SARD_UINT64);
+}
+
 // The gradient of a bias is a sum over the leading axes of a large tensor.
 static bool bind_as_column_sums(Binder *binder, Operand matrix, uint32_t axes,
                                 const Operand *sums) {
@@ -190,7 +197,8 @@ static Status bind_top(const BindCall *call, Error *error) {
 }
 
 const GpuOperator gpu_reducing_operators[] = {
-    {BINDS(bind_reduce), .matches = is_reduction, .types = TYPES_MIXED},
+    {BINDS(bind_reduce), .matches = is_reduction, .accepts = accepts_reduction,
+     .types = TYPES_MIXED},
     {BINDS(bind_position), .name = "ArgMax", .types = TYPES_MIXED},
     {BINDS(bind_position), .name = "ArgMin", .types = TYPES_MIXED},
     {BINDS(bind_cumulative), .name = "CumSum"},

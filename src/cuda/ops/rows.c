@@ -64,27 +64,100 @@ static Status bind_normalization(const BindCall *call, Error *error) {
     return SARD_OK;
 }
 
-static Status bind_group_normalization(const BindCall *call, Error *error) {
-    (void)error;
+// Every row reads them again, so in 32 bits they would be most of the traffic.
+static Status pack_normalization(CudaBackend *backend, Graph *graph, Node *node, Error *error) {
+    ElementType type = node->outputs[0]->shape.type;
+    for (int i = 1; i < node->input_count && type_is_16_bit(type); i++)
+        TRY(weights_pack(backend, graph, node, i, (WeightForm){.type = type}, error));
+    return SARD_OK;
+}
+
+// ---- In groups of channels ----
+
+// What remains of a group normalisation: x * scale + bias, with the channels last in those two.
+typedef struct {
+    Operand x, scale, bias;
+} Affine;
+
+static Affine normalize_as_rows(const BindCall *call, int64_t groups) {
     const GroupNormalization *grouped = call->attributes;
     Binder *binder = call->binder;
     const Tensor *shape = &call->inputs[0].tensor;
-    int64_t count = shape->dims[0] * (grouped->groups ? grouped->groups : shape->dims[1]);
-    int64_t dims[] = {count, shape->count / count};
+    int64_t count = shape->dims[0] * groups, dims[] = {count, shape->count / count};
     Operand plain = cuda_temporary(binder, call->outputs[0].tensor.type, shape, NULL), none = {0};
     Operand operands[ROW_OPERANDS] = {cuda_reshape(binder, &plain, 2, dims),
                                       cuda_reshape(binder, &call->inputs[0], 2, dims)};
     bind_normalized(binder, &(Normalization){.epsilon = grouped->epsilon, .centred = true},
                     operands, &none, &none);
+    return (Affine){plain, call->inputs[1], call->inputs[2]};
+}
 
-    Operand scale = call->inputs[1], bias = call->inputs[2];
-    for (int i = 1; i < shape->rank - 1; i++) {
-        operand_insert_axis(&scale, i, 1, 0);
-        operand_insert_axis(&bias, i, 1, 0);
+// Enough parts to fill the GPU, if each still gets some pixels.
+static int64_t count_parts(const int64_t *dims) {
+    enum { ENOUGH_THREADS = 1 << 16, FEWEST_PIXELS = 16 };
+    return maximum(
+        minimum(ENOUGH_THREADS / (dims[0] * divide_up(dims[1], LANES)), dims[2] / FEWEST_PIXELS),
+        1);
+}
+
+// The input is [images, channels, pixels].
+static Affine normalize_by_channels(const BindCall *call, const Operand *input, int64_t groups) {
+    static const DeviceCode sum_up = {"groups.cuh", "channel_moments", .checks = false},
+                            combine = {"groups.cuh", "group_factors", .checks = false};
+    enum { THREADS = 1024 };
+    Binder *binder = call->binder;
+    const int64_t *dims = input->tensor.dims;
+    GroupArguments plan = {
+        dims[0],           dims[1],
+        dims[2],           groups,
+        count_parts(dims), .epsilon = ((const GroupNormalization *)call->attributes)->epsilon};
+    Operand moments =
+        binder_temporary(binder, SARD_FLOAT32, 4, (int64_t[]){dims[0], dims[1], plan.parts, 2});
+    Operand scale = binder_arrange(binder, &call->inputs[1], NULL),
+            bias = binder_arrange(binder, &call->inputs[2], NULL);
+    Affine affine = {call->inputs[0], binder_temporary(binder, SARD_FLOAT32, 2, dims),
+                     binder_temporary(binder, SARD_FLOAT32, 2, dims)};
+
+    Geometry geometry = cuda_each(binder, dims[0] * plan.parts * divide_up(dims[1], LANES));
+    GroupArguments *arguments =
+        CUDA_LAUNCH(binder, &sum_up, geometry, GroupArguments, "%s", type_of(input));
+    *arguments = plan;
+    cuda_link_strided(binder, &arguments->input, input);
+    cuda_link(binder, &arguments->moments, &moments);
+
+    arguments = CUDA_LAUNCH(binder, &combine, cuda_spread(binder, dims[0] * groups, 1, THREADS),
+                            GroupArguments, "%s, %s, %d", type_of(&scale), type_of(&bias), THREADS);
+    *arguments = plan;
+    cuda_link(binder, &arguments->moments, &moments);
+    cuda_link(binder, &arguments->scale, &scale);
+    cuda_link(binder, &arguments->bias, &bias);
+    cuda_link(binder, &arguments->factors, &affine.scale);
+    cuda_link(binder, &arguments->shifts, &affine.bias);
+    return affine;
+}
+
+static Status bind_group_normalization(const BindCall *call, Error *error) {
+    (void)error;
+    enum { MANY_PIXELS = 64 };
+    const GroupNormalization *grouped = call->attributes;
+    const Tensor *shape = &call->inputs[0].tensor;
+    int64_t groups = grouped->groups ? grouped->groups : shape->dims[1];
+    int64_t dims[] = {shape->dims[0], shape->dims[1], count_from(shape, 2)};
+    Operand input = call->inputs[0];
+    bool by_channels = shape->type != SARD_FLOAT64 && dims[1] > 1 && dims[2] >= MANY_PIXELS &&
+                       shape->strides[1] == 1 && tensor_reshape(&input.tensor, 3, dims);
+    Affine affine =
+        by_channels ? normalize_by_channels(call, &input, groups) : normalize_as_rows(call, groups);
+    for (int i = 2; i < shape->rank; i++) {
+        operand_insert_axis(&affine.scale, affine.scale.tensor.rank, 1, 0);
+        operand_insert_axis(&affine.bias, affine.bias.tensor.rank, 1, 0);
     }
-    cuda_bind_affine(binder, &plain, &scale, &bias, cuda_allocate_like(call, 0, shape));
+    cuda_bind_affine(call->binder, &affine.x, &affine.scale, &affine.bias,
+                     cuda_allocate_like(call, 0, shape));
     return SARD_OK;
 }
+
+// ---- Softmax ----
 
 static Status bind_softmax(const BindCall *call, Error *error) {
     (void)error;
@@ -94,14 +167,6 @@ static Status bind_softmax(const BindCall *call, Error *error) {
     for (int i = 0; i < 2; i++)
         operand_move_axis_last(&operands[i], axis_wrap(softmax->axis, shape->rank));
     bind_rows(call->binder, "softmax", truth(softmax->logarithm), operands);
-    return SARD_OK;
-}
-
-// Every row reads them again, so in 32 bits they would be most of the traffic.
-static Status pack_normalization(CudaBackend *backend, Graph *graph, Node *node, Error *error) {
-    ElementType type = node->outputs[0]->shape.type;
-    for (int i = 1; i < node->input_count && type_is_16_bit(type); i++)
-        TRY(weights_pack(backend, graph, node, i, (WeightForm){.type = type}, error));
     return SARD_OK;
 }
 
