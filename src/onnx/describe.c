@@ -43,6 +43,32 @@ static void describe_ports(const Reader *reader, SardModelInfo *info) {
     info->output_count = graph->output.count;
 }
 
+static bool names_dimension(const TypeProto *type, const char *name) {
+    for (int kind = SARD_TENSOR; type && kind <= SARD_OPTIONAL; kind++) {
+        const KindProto *details = type->kinds[kind];
+        for (size_t i = 0; details && details->shape && i < details->shape->dim.count; i++)
+            if (text_equal(details->shape->dim.items[i].dim_param, name)) return true;
+        if (details && names_dimension(details->item, name)) return true;
+    }
+    return false;
+}
+
+// Not an error, since one set of options may serve several models.
+static void warn_of_idle_overrides(const Reader *reader) {
+    const ModelSource *source = reader->source;
+    const ValueInfos *inputs = &reader->proto.graph->input;
+    for (size_t i = 0; i < source->override_count; i++) {
+        const char *name = source->overrides[i].name;
+        bool is_used = false;
+        for (size_t j = 0; j < inputs->count && !is_used; j++)
+            is_used = names_dimension(inputs->items[j].type, name);
+        if (!is_used)
+            log_message(source->log, SARD_LOG_WARNING,
+                        "a size was given for '%s', which is no dimension of the model's inputs",
+                        name);
+    }
+}
+
 static const SardProperty *read_properties(const Reader *reader, const Entries *entries) {
     SardProperty *properties = ARENA_ARRAY(reader->arena, SardProperty, entries->count);
     for (size_t i = 0; i < entries->count; i++)
@@ -68,6 +94,8 @@ Status reader_describe(Reader *reader, SardModelInfo *info) {
     if (reader->weights) {
         info->engine_facts = read_properties(reader, &proto->graph->metadata_props);
         info->engine_fact_count = proto->graph->metadata_props.count;
+    } else {
+        warn_of_idle_overrides(reader); // An engine no longer names the dimensions that were fixed.
     }
     describe_ports(reader, info);
     return reader_survey(reader, info);

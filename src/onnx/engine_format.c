@@ -30,7 +30,7 @@ static Status check(Reader *reader, Header *header) {
     Error *error = reader->error;
     String bytes = reader->bytes;
     if (!is_engine(bytes)) {
-        const char *foreign = foreign_format(bytes);
+        const char *foreign = foreign_format(reader->scratch, bytes);
         return error_set(error, SARD_INVALID_FILE, "is not one of Sard's: %s",
                          foreign ? foreign : COMPILE_AGAIN);
     }
@@ -69,17 +69,13 @@ Status engine_open(Reader *reader, const char *subject) {
     return SARD_OK;
 }
 
-static String keep(Arena *arena, String bytes) {
-    return (String){arena_text(arena, bytes.bytes, bytes.length), bytes.length};
-}
-
 CacheEntries engine_read_cache(const Reader *reader) {
     const GraphProto *graph = reader->proto.graph;
     CacheEntries entries = {0};
     for (size_t i = 0; reader->weights && i < graph->cache.count; i++)
         LIST_PUSH(reader->arena, &entries,
-                  (CacheEntry){keep(reader->arena, graph->cache.items[i].key),
-                               keep(reader->arena, graph->cache.items[i].contents)});
+                  (CacheEntry){reader_keep_bytes(reader, graph->cache.items[i].key),
+                               reader_keep_bytes(reader, graph->cache.items[i].contents)});
     return entries;
 }
 

@@ -98,7 +98,7 @@ Status external_read(Reader *reader, const TensorProto *proto, size_t size, cons
     TRY(external_open(reader, proto, file));
     String whole = file_bytes(*file);
     if (offset + size > whole.length) {
-        const char *foreign = whole.length < 4096 ? foreign_format(whole) : NULL;
+        const char *foreign = foreign_format(reader->scratch, whole);
         return error_set(error, SARD_FILE_ERROR,
                          "the file '%s' has %zu bytes, expected at least %" PRIu64 ": %s",
                          entries_find(entries, "location"), whole.length, offset + size,

@@ -56,18 +56,45 @@ static bool type_is_complete(const SardType *type) {
     return type->item ? type_is_complete(type->item) : type->element != SARD_UNDEFINED;
 }
 
+// The names of the inputs' dimensions, by their symbols.
+static Map names_by_symbol(const Reader *reader, const Model *model) {
+    Map names = {0};
+    for (size_t i = 0; i < model->info.input_count; i++) {
+        const Shape *shape = &model->graph->inputs.items[i]->shape;
+        for (int axis = 0; axis < shape->rank; axis++)
+            *map_insert(reader->scratch, &names, (const void *)&shape->dims[axis].expression,
+                        sizeof(void *)) = (void *)model->info.inputs[i].type->dim_names[axis];
+    }
+    return names;
+}
+
+// Says what is known of each dimension that has neither a size nor a name. The type is the port's
+// own.
+static void complete_dims(const SardType *type, const Shape *shape, const Map *names) {
+    for (int axis = 0; type->rank == shape->rank && axis < type->rank; axis++) {
+        if (type->dims[axis] >= 0 || *type->dim_names[axis]) continue;
+        Dim dim = shape->dims[axis];
+        const char *name = map_get(names, (const void *)&dim.expression, sizeof(void *));
+        if (dim_is_integer(dim)) ((int64_t *)type->dims)[axis] = dim.number;
+        else if (name && dim.number == 0) ((const char **)type->dim_names)[axis] = name;
+    }
+}
+
 // Declared shapes are often stale, so they describe the outputs and bind nothing.
 static Status check_outputs(const Reader *reader, Model *model) {
     SardPort *ports = (SardPort *)model->info.outputs;
+    Map names = names_by_symbol(reader, model);
     for (size_t i = 0; i < model->info.output_count; i++) {
         const Shape *shape = &model->graph->sink.inputs[i]->shape;
         const SardType *type = ports[i].type;
         REQUIRE(type_agrees(type, shape), reader->error,
                 "output '%s' is declared as %s, but the graph gives %s", ports[i].name,
                 ports[i].type_name, shape_type_text(shape).text);
-        if (type_is_complete(type) && (type->item || type->rank != RANK_UNKNOWN)) continue;
-        ports[i].type = type_from_shape(reader->arena, shape);
-        ports[i].type_name = type_name(reader->arena, ports[i].type);
+        if (!type_is_complete(type) || (!type->item && type->rank == RANK_UNKNOWN)) {
+            ports[i].type = type_from_shape(reader->arena, shape);
+            ports[i].type_name = type_name(reader->arena, ports[i].type);
+        }
+        complete_dims(ports[i].type, shape, &names);
     }
     return SARD_OK;
 }

@@ -28,10 +28,9 @@ typedef struct {
     Substitutes initializers, files;
     const Log *log;
 
-    int threads; // For checksums. With more than one, the caller holds the pool.
-    const char
-        *wrapper_path;       // Where `bytes` came from, if they name an engine's file. May be NULL.
-    bool trusts_engine_path; // That file may lie outside the model's folder.
+    int threads;              // For checksums. With more than one, the caller holds the pool.
+    const char *wrapper_path; // Where `bytes` came from, if they name an engine's file. Or NULL.
+    bool trusts_engine_path;  // That file may lie outside the model's folder.
 } ModelSource;
 
 // Something that a back end has worked out for one kind of hardware, and can work out again: a GPU

@@ -4,10 +4,6 @@
 
 #include <inttypes.h>
 
-static String keep_string(Arena *arena, String text) {
-    return (String){arena_text(arena, text.bytes, text.length), text.length};
-}
-
 // The earliest files state no type, so there the field that is present decides.
 static Status find_kind(const AttributeProto *proto, AttributeKind *kind, Error *error) {
     *kind = ATTRIBUTE_TENSOR;
@@ -38,7 +34,7 @@ static Status read_value(const Scope *scope, const AttributeProto *proto, Attrib
     switch (attribute->kind) {
     case ATTRIBUTE_INTEGER: attribute->integer = proto->i; break;
     case ATTRIBUTE_NUMBER: attribute->number = proto->f; break;
-    case ATTRIBUTE_TEXT: attribute->text = keep_string(arena, proto->s); break;
+    case ATTRIBUTE_TEXT: attribute->text = reader_keep_bytes(reader, proto->s); break;
     case ATTRIBUTE_INTEGERS:
         attribute->integers =
             (Integers){arena_copy(arena, proto->ints.items, proto->ints.count, sizeof(int64_t)),
@@ -52,7 +48,7 @@ static Status read_value(const Scope *scope, const AttributeProto *proto, Attrib
     case ATTRIBUTE_TEXTS: {
         String *items = ARENA_ARRAY(arena, String, proto->strings.count);
         for (size_t i = 0; i < proto->strings.count; i++)
-            items[i] = keep_string(arena, proto->strings.items[i]);
+            items[i] = reader_keep_bytes(reader, proto->strings.items[i]);
         attribute->texts = (Texts){items, proto->strings.count};
         break;
     }
@@ -132,7 +128,7 @@ static Status add_operator(const Scope *scope, const NodeProto *proto, const Cal
     const Node *last = scope->graph->last;
     TRY(builder_add_lenient(&builder, &request, outputs));
     if (allow_fused && proto->doc_string.length && scope->graph->last != last)
-        scope->graph->last->history = keep_string(reader->arena, proto->doc_string).bytes;
+        scope->graph->last->history = reader_keep_bytes(reader, proto->doc_string).bytes;
     return SARD_OK;
 }
 

@@ -37,13 +37,17 @@ static inline const char *reader_keep(const Reader *reader, const char *text) {
     return *text ? arena_text(reader->arena, text, strlen(text)) : "";
 }
 
-// ---- The file (open.c) ----
+static inline String reader_keep_bytes(const Reader *reader, String bytes) {
+    return (String){arena_text(reader->arena, bytes.bytes, bytes.length), bytes.length};
+}
+
+// ---- The file (open.c, foreign.c) ----
 
 // Maps and decodes the source, or says what it is instead of a model.
 Status reader_open(Reader *reader, Arena *arena, const ModelSource *source, Error *error);
 
 // For a file of a kind that people mistake for a model: what it is and what to do. Otherwise NULL.
-const char *foreign_format(String bytes);
+const char *foreign_format(Arena *arena, String bytes);
 
 // ---- Engines (engine_format.c, wrapper.c) ----
 

@@ -71,6 +71,13 @@ FOREIGN = {
     "GGUF": b"GGUF\3\0\0\0" + bytes(64),
     "TensorFlow Lite": b"\x1c\0\0\0TFL3" + bytes(64),
     r"\.ort format": b"\x14\0\0\0ORTM" + bytes(64),
+    "real file": b"\xef\xbb\xbf" + POINTER.replace(b"\n", b"\r\n"),
+    'text that starts with "Entry not found"': b"Entry not found\n",
+    'starts with "../../blobs/0a1b"': b"../../blobs/0a1b",
+    "ONNX in text form": onnx.printer.to_text(add_model()).encode(),
+    "PowerShell": add_model().SerializeToString().decode("latin-1").encode("utf-16"),
+    "Python pickle": pickle.dumps({"weight": 1}, protocol=3),
+    "ends in zeros": add_model().SerializeToString()[:900].ljust(2000, b"\0"),
     "holds no graph": numpy_helper.from_array(W).SerializeToString(),
     "is not protobuf": bytes(range(7, 200)),
 }
@@ -235,11 +242,12 @@ def test_external_data_outside_the_folder_is_refused(tmp_path, location):
         (None, {}, "w.bin' is missing"),
         (W.tobytes()[:-1], {}, "has 1599 bytes, expected at least 1600: it is cut short"),
         (POINTER, {}, "Git LFS pointer"),
+        (b"Invalid username or password.", {}, "starts with .Invalid username"),
         (W.tobytes(), {"length": 8}, "length is 8 bytes, expected 1600"),
         (W.tobytes(), {"offset": -1}, "offset is '-1'"),
         (W.tobytes(), {"compression": "zip"}, "the key 'compression'"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_faulty_external_data_is_explained(tmp_path, content, entries, message):
     if content:
@@ -277,6 +285,18 @@ def test_dynamic_dimensions_bind_nothing_but_their_rank():
     feeds = {"a": noise(2, 1, 3, 4), "b": noise(1, 5, 3, 1)}
     shapes = {"a": ["n", -1, None, ""], "b": ["n", "n", 3, -1]}
     check([op("Add", "a b", "y")], feeds, {"y": feeds["a"] + feeds["b"]}, shapes=shapes)
+
+
+def test_an_output_dimension_that_is_left_blank_is_inferred():
+    nodes = [op("Transpose", "x", name) for name in ("blank", "named", "absent")]
+    nodes.append(op("Pad", "x pads", "longer"))
+    outputs = [node.output[0] for node in nodes]
+    pads = {"pads": i64([1, 0, 0, 0])}
+    model = build(nodes, {"x": noise(2, 3)}, outputs, pads, shapes={"x": ["n", 3]})
+    for port, dims in zip(model.graph.output, ([None, None], ["rows", "columns"]), strict=False):
+        port.CopyFrom(helper.make_tensor_value_info(port.name, TensorProto.FLOAT, dims))
+    shapes = [port.shape for port in open_session(model).get_outputs()]
+    assert shapes == [[3, "n"], ["rows", "columns"], [3, "n"], [None, 3]]
 
 
 def test_stale_shapes_are_ignored_but_a_wrong_output_type_is_refused():
