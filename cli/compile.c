@@ -5,14 +5,18 @@
 #include "command.h"
 #include "report.h"
 
-static const char *default_output(const char *model) {
+// The file that `out` stands for, which may be a folder or NULL.
+static const char *output_file(const char *model, const char *out) {
+    if (out && !*out) fail_usage("--out is empty, expected a file or a folder");
+    if (out && *path_name(out) && !folder_exists(out)) return out;
     const char *dot = strrchr(path_name(model), '.');
     size_t length = dot ? (size_t)(dot - model) : strlen(model);
-    return format("%.*s_ctx.onnx", (int)length, model);
+    const char *beside = format("%.*s_ctx.onnx", (int)length, model);
+    return out ? format("%s%s%s", out, *path_name(out) ? "/" : "", path_name(beside)) : beside;
 }
 
 int command_compile(const Arguments *arguments) {
-    const char *output = arguments->out ? arguments->out : default_output(arguments->model);
+    const char *output = output_file(arguments->model, arguments->out);
     SardOptions *options = options_from(arguments);
     set_profile(arguments, options);
     if (arguments->embed) REQUIRE(sard_options_set(options, "embed_engine", "1", &error));
@@ -24,7 +28,7 @@ int command_compile(const Arguments *arguments) {
 
     report_begin(arguments->json);
     report_field("output", "Saved to", cell_text(output));
-    report_field("milliseconds", "Time", cell_milliseconds(seconds_now() - start));
+    report_field("compile_ms", "Time", cell_milliseconds(seconds_now() - start));
     report_end();
     return EXIT_SUCCESS;
 }

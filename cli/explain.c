@@ -18,8 +18,8 @@ static void report_steps(const Steps *steps) {
     static const Column columns[] = {{"operation", "Operation"},
                                      {"kernel", "Kernel"},
                                      {"device", "Device"},
-                                     {"graph", "Graph"},
-                                     {"type", "Type"},
+                                     {"cuda_graph", "Graph"},
+                                     {"element_type", "Type"},
                                      {"shape", "Result"},
                                      {"bytes", "Touches"},
                                      {"node", "Node"},
@@ -44,7 +44,7 @@ static void report_steps(const Steps *steps) {
     table_end();
     report_field("step_count", "Steps", cell_count(steps->count));
     report_field("reference_step_count", "Untuned", cell_count(untuned));
-    if (captured) report_field("captured_step_count", "In CUDA graphs", cell_count(captured));
+    report_field("captured_step_count", captured ? "In CUDA graphs" : NULL, cell_count(captured));
     report_field("operations", "Operations", cell_count(operations));
     report_field("workspace_bytes", "Workspace", cell_bytes(workspace));
 }

@@ -1,4 +1,5 @@
 // sard info: what a model says of itself, and what in it Sard cannot run.
+#include <math.h>
 #include <stdlib.h>
 
 #include "command.h"
@@ -26,9 +27,9 @@ static size_t show_operators(const SardModelInfo *info) {
     table_begin("operators", "Operators", columns);
     for (size_t i = 0; i < info->operator_count; i++) {
         const SardOperatorUse *use = &info->operators[i];
-        table_row((Cell[]){cell_text(use->name), cell_text(use->domain),
-                           cell_number("%.0f", (double)use->opset), cell_count(use->count),
-                           cell_text(use->problem)});
+        double opset = use->opset == INT32_MAX ? NAN : (double)use->opset;
+        table_row((Cell[]){cell_text(use->name), cell_text(use->domain), cell_number("%.0f", opset),
+                           cell_count(use->count), cell_text(use->problem)});
         problems += use->problem != NULL;
     }
     table_end();
@@ -64,7 +65,7 @@ int command_info(const Arguments *arguments) {
     report_field("graph_name", "Graph", cell_text(info->graph_name));
     report_field("description", "Description", cell_text(info->description));
     report_field("domain", "Domain", cell_text(info->domain));
-    report_field("version", "Version",
+    report_field("model_version", "Version",
                  info->model_version == INT64_MAX ? cell_text(NULL)
                                                   : (Cell){version, version, true});
     report_field("producer_name", "Producer", cell_text(info->producer_name));
@@ -74,8 +75,7 @@ int command_info(const Arguments *arguments) {
     show_ports("inputs", "Inputs", info->inputs, info->input_count);
     show_ports("outputs", "Outputs", info->outputs, info->output_count);
     show_properties("metadata", "Metadata", info->metadata, info->metadata_count);
-    if (info->engine_facts)
-        show_properties("engine", "Engine", info->engine_facts, info->engine_fact_count);
+    show_properties("engine", "Engine", info->engine_facts, info->engine_fact_count);
     size_t problems = show_operators(info);
     report_field("supported", NULL, cell_flag(problems == 0, ""));
     if (problems) report_remark("Sard cannot run %zu of these operators.", problems);

@@ -148,13 +148,18 @@ double number_argument(const char *flag, const char *text, double lowest, double
     return number;
 }
 
+static const Command *find_command(const char *word) {
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (!strcmp(word, commands[i].name)) return &commands[i];
+    fail_usage("there is no command '%s'", word);
+}
+
 static int dispatch(char **words) {
     if (!*words) fail_usage("a command is needed");
-    if (asks_for_help(*words) || !strcmp(*words, "help")) return show_overview();
+    if (asks_for_help(*words) || !strcmp(*words, "help"))
+        return words[1] ? show_help(find_command(words[1])) : show_overview();
     if (!strcmp(*words, "--version")) return printf("sard %s\n", sard_version()) < 0;
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (!strcmp(*words, commands[i].name)) return start_command(&commands[i], words + 1);
-    fail_usage("there is no command '%s'", *words);
+    return start_command(find_command(*words), words + 1);
 }
 
 int main(int count, char **words) {

@@ -23,9 +23,9 @@ static Cell billions_a_second(double amount, double seconds) {
 }
 
 // Fills the cells with which both tables begin.
-#define COST_COLUMNS                                                       \
-    {"microseconds", "Time, us"}, {"percent", "%"}, {"gflops", "GFLOP/s"}, \
-        {"gb_per_second", "GB/s"}, {"is_reference", ""}, {"kernel", "Kernel"}
+#define COST_COLUMNS                                                                             \
+    {"time_us", "Time, us"}, {"percent", "%"}, {"gflops", "GFLOP/s"}, {"gb_per_second", "GB/s"}, \
+        {"is_reference", ""}, {"kernel", "Kernel"}
 enum { COST_COLUMN_COUNT = 6 };
 
 static void fill_cost(Cell *row, const Cost *cost, double total) {
@@ -64,7 +64,8 @@ static int slowest_first(const void *left, const void *right) {
 }
 
 static void report_by_kernel(const Steps *steps, double total) {
-    static const Column columns[] = {COST_COLUMNS, {"operation", "For"}, {"steps", "Steps"}, {0}};
+    static const Column columns[] = {
+        COST_COLUMNS, {"operation", "For"}, {"step_count", "Steps"}, {0}};
     Cost *sums = allocate(steps->count, sizeof *sums), *end = sums;
     for (const Step *step = steps->items; step < steps->items + steps->count; step++) {
         Cost *sum = sums, cost = cost_of(step);

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from support.front import DIGITS, PAIR, command, model, report, save
+from support.front import DIGITS, PAIR, REPOSITORY, command, model, report, save
 
 import sard
 
@@ -32,7 +32,7 @@ def test_bench_times_the_runs_asked_for_and_profiles_them(tmp_path):
     assert 0 < bench["min_ms"] <= bench["p50_ms"] <= bench["p90_ms"] <= bench["max_ms"]
     assert bench["min_ms"] <= 1000 / bench["runs_per_second"] <= bench["max_ms"]
     assert bench["peak_memory_bytes"] > DIGITS.stat().st_size
-    assert sum(row["steps"] for row in bench["kernels"]) == len(bench["steps"])
+    assert sum(row["step_count"] for row in bench["kernels"]) == len(bench["steps"])
     assert sum(row["percent"] for row in bench["kernels"]) == pytest.approx(100)
     trace = json.loads((tmp_path / "trace.json").read_text())
     assert [event["name"] for event in trace] == [row["operation"] for row in bench["steps"]]
@@ -75,6 +75,29 @@ def test_doctor_reports_on_both_devices():
     assert "threads" in [row["name"] for row in findings["cpu"]]
     assert findings["cuda_usable"] == (sard.get_device() == "GPU")
     command("doctor", "--device", "cuda", status=0 if findings["cuda_usable"] else 1)
+
+
+def keys_in(value):
+    if isinstance(value, dict):
+        return set(value) | keys_in(list(value.values()))
+    return set().union(*map(keys_in, value)) if isinstance(value, list) else set()
+
+
+def test_the_manual_lists_exactly_the_keys_of_each_report(tmp_path):
+    engine = tmp_path / "digits.sard"
+    reports = {
+        "compile": report("compile", DIGITS, "-o", engine),
+        "run": [report("run", DIGITS), report("run", DIGITS, "--out", tmp_path)],
+        "info": report("info", engine),
+        "bench": report("bench", DIGITS, "--runs=1", "--profile"),
+        "explain": report("explain", DIGITS),
+        "check": report("check", DIGITS),
+        "doctor": report("doctor"),
+    }
+    section = (REPOSITORY / "docs/command.md").read_text().partition("## JSON")[2]
+    for name, value in reports.items():
+        rows = re.findall(rf"^\| `{name}[^|]*(\|.*)", section, re.MULTILINE)
+        assert set(re.findall(r"`(\w+)`", "".join(rows))) == keys_in(value), name
 
 
 def test_names_from_a_model_stay_text(tmp_path):
@@ -120,4 +143,5 @@ def test_help_lists_each_commands_own_flags():
     assert "doctor" in command("--help").stdout
     assert "--profile" in command("bench", "--help").stdout
     assert "--profile" not in command("run", "-h").stdout
+    assert command("help", "run").stdout == command("run", "-h").stdout
     assert command("--version").stdout == f"sard {sard.__version__}\n"

@@ -62,7 +62,7 @@ def test_explain_shows_which_steps_share_a_graph(name, graph_count, tmp_path):
     )
     steps = explained["steps"]
     assert explained["captured_step_count"] == len(steps)
-    assert len({step["graph"] for step in steps}) == graph_count
+    assert len({step["cuda_graph"] for step in steps}) == graph_count
     assert ("gate" in [step["kernel"] for step in steps]) == (graph_count == 1)
 
 

@@ -239,6 +239,13 @@ def test_the_command_compiles_wraps_and_describes(tmp_path, model, expected):
     assert {"key": "device", "value": "cpu"} in described["engine"]
 
 
+def test_the_command_names_the_file_that_it_saved_in_a_folder(tmp_path, model, expected):
+    for folder in (tmp_path, f"{tmp_path}/new/"):
+        saved = report("compile", model, "-o", folder)["output"]
+        assert Path(saved) == Path(folder, "model_ctx.onnx")
+        assert_same(answer(saved), expected)
+
+
 def test_an_engine_for_a_gpu_is_made_without_one_and_runs_on_the_cpu(
     tmp_path, model, expected, capfd
 ):
