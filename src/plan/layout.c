@@ -1,5 +1,5 @@
-// Lays out a plan's workspace, like an allocator that plays the run in advance. It takes time in
-// proportion to the plan's length, since a new shape must cost microseconds.
+// Lays out a plan's workspace, like an allocator that plays the run in advance. One pass over a
+// short list of holes is all that it can afford, since a new shape must cost microseconds.
 #include "plan/plan.h"
 
 #include <string.h>
@@ -68,8 +68,10 @@ static void give_back(Heap *heap, size_t start, size_t size) {
     }
 }
 
+// Holes that keep their sizes can pile up in a very wide graph. Then it gives up, with SIZE_MAX.
 static size_t play(Region *const *regions, size_t count, size_t step_count, bool keep_sizes,
                    Arena *scratch) {
+    enum { MOST_KEPT_HOLES = 1024 };
     Heap heap = {.holes = arena_reserve(scratch, count + 1, sizeof(Hole)),
                  .keeps_sizes = keep_sizes};
     Region **finished_by = ARENA_ARRAY(scratch, Region *, step_count);
@@ -78,8 +80,10 @@ static size_t play(Region *const *regions, size_t count, size_t step_count, bool
         Region *region = regions[i];
         if (region->kind != REGION_WORKSPACE) continue;
         for (; step < region->first_step; step++)
-            for (const Region *done = finished_by[step]; done; done = done->next_finished)
+            for (const Region *done = finished_by[step]; done; done = done->next_finished) {
+                if (keep_sizes && heap.count == MOST_KEPT_HOLES) return SIZE_MAX;
                 give_back(&heap, done->place, padded_size(done));
+            }
         region->place = take(&heap, padded_size(region));
         region->next_finished = finished_by[region->last_step];
         finished_by[region->last_step] = region;

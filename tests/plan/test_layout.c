@@ -28,6 +28,18 @@ static void regions_that_are_in_use_together_never_overlap(void **state) {
     }
 }
 
+// Two waves of thousands of regions, where each wave is in use at once.
+static void a_very_wide_plan_uses_its_memory_again(void **state) {
+    enum { WAVE = 3000, SIZE = CACHE_LINE };
+    Region **regions = ARENA_ARRAY(*state, Region *, 2 * (size_t)WAVE);
+    for (int i = 0; i < 2 * WAVE; i++) {
+        regions[i] = ARENA_NEW(*state, Region);
+        *regions[i] = (Region){.size = SIZE, .first_step = i / WAVE, .last_step = i / WAVE};
+    }
+    assert_int_equal(regions_lay_out(regions, 2 * (size_t)WAVE, 2, true, *state), WAVE * SIZE);
+    for (int i = 0; i < 2 * WAVE; i++) assert_int_equal(regions[i]->place, i % WAVE * SIZE);
+}
+
 // Deals the prime factors of 360 out to some axes.
 static Tensor random_dims(Trial *trial) {
     static const int64_t factors[] = {2, 2, 2, 3, 3, 5};
@@ -63,6 +75,7 @@ static void a_reshape_by_strides_keeps_every_element_in_its_place(void **state) 
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(regions_that_are_in_use_together_never_overlap),
+        TEST(a_very_wide_plan_uses_its_memory_again),
         TEST(a_reshape_by_strides_keeps_every_element_in_its_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
