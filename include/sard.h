@@ -3,7 +3,7 @@
 // Conventions that hold throughout:
 // - A function that can fail returns a SardStatus and describes the failure in *error, which may be
 //   NULL. An object that it would have created is set to NULL.
-// - Text is UTF-8. No argument is kept after a call unless its description says so.
+// - Text is UTF-8, unless a model's is not. No argument is kept unless its description says so.
 // - Freeing NULL does nothing. Elsewhere a pointer may be NULL only where its description says so.
 // - Later versions may add members to an enum, and append fields to the structs that say so. All
 //   other structs are fixed for good.
@@ -49,7 +49,7 @@ typedef enum {
 
 typedef struct {
     SardStatus code;
-    char message[4096]; // What went wrong and where, in plain words.
+    char message[4096]; // What went wrong and where. Its wording may change in any version.
 } SardError;
 
 // ---- Types -------------------------------------------------------------------------------------
@@ -103,7 +103,7 @@ SARD_API size_t sard_element_size(SardElementType type);
 
 typedef enum { SARD_TENSOR, SARD_SEQUENCE, SARD_MAP, SARD_OPTIONAL } SardKind;
 
-// What a model declares of an input or output.
+// What a model declares of an input or output. Later versions may append fields.
 typedef struct SardType {
     SardKind kind;
     SardElementType element;      // A tensor's elements, or a map's keys.
@@ -183,7 +183,7 @@ SARD_API void sard_options_free(SardOptions *options);
 
 // Sets an option by name, such as "threads" to "4"; docs/options.md lists them. ONNX Runtime's
 // session keys and provider options are understood under their own names. An unknown name is
-// SARD_UNSUPPORTED and a bad value is SARD_INVALID_ARGUMENT.
+// SARD_UNSUPPORTED. A bad value is SARD_INVALID_ARGUMENT, here or else when a model is loaded.
 SARD_API SardStatus sard_options_set(SardOptions *options, const char *name, const char *value,
                                      SardError *error);
 
@@ -314,7 +314,7 @@ typedef struct {
 typedef struct {
     const char *domain; // "" for ONNX's own.
     const char *name;
-    int64_t opset;
+    int64_t opset;       // INT32_MAX if the model names none for the domain.
     size_t count;        // Nodes that use it, in subgraphs and functions too.
     const char *problem; // Why Sard cannot run it, or NULL.
 } SardOperatorUse;
@@ -390,8 +390,8 @@ SARD_API SardStatus sard_engine_find_output(const SardEngine *engine, const char
 
 // ---- Running -----------------------------------------------------------------------------------
 
-// One finished step of a run. It is valid during the observer's call alone, and later versions may
-// append fields.
+// One finished step of a run. It is valid during the observer's call alone. Later versions may
+// append fields, and may run other steps under other names.
 typedef struct {
     const char *node;      // The node's name.
     const char *operation; // Its operator, with what was fused into it: "Conv+Add+Relu".
@@ -445,14 +445,14 @@ SARD_API SardStatus sard_run(SardEngine *engine, SardValue *const *inputs, SardV
 
 // ---- The machine -------------------------------------------------------------------------------
 
+// It is valid during the report alone, and later versions may append fields.
 typedef struct {
     const char *name;   // "instruction set", "threads", "cuDNN".
     const char *value;  // What was found.
     const char *advice; // What to do if it is missing or too old, or NULL if all is well.
 } SardFinding;
 
-// Reports, one finding at a time, what this machine offers Sard on one kind of device. Returns
-// whether engines can be loaded for it. report may be NULL.
+// Reports what the machine offers for a device, and whether engines can use it. report may be NULL.
 SARD_API bool sard_probe(SardDeviceKind kind,
                          void (*report)(void *user, const SardFinding *finding), void *user);
 

@@ -96,17 +96,17 @@ void *arena_grow(Arena *arena, const void *items, size_t *capacity, size_t size)
     return grown;
 }
 
-static Status make_room(Arena *arena, size_t size) {
-    Error ignored;
+static Status make_room(Arena *arena, size_t size, Error *error) {
     Status status;
-    GUARDED(status, &ignored, (add_block(arena, padded_size(size)), SARD_OK));
+    GUARDED(status, error, (add_block(arena, padded_size(size)), SARD_OK));
     return status;
 }
 
 void arena_defer(Arena *arena, void (*cleanup)(void *), void *object) {
-    if (!has_room(arena, sizeof(ArenaCleanup)) && make_room(arena, sizeof(ArenaCleanup))) {
+    Error error;
+    if (!has_room(arena, sizeof(ArenaCleanup)) && make_room(arena, sizeof(ArenaCleanup), &error)) {
         cleanup(object);
-        memory_exhausted("memory", sizeof(ArenaCleanup));
+        memory_pass_on(&error);
     }
     ArenaCleanup *entry = arena_reserve(arena, 1, sizeof(ArenaCleanup));
     *entry = (ArenaCleanup){.older = arena->cleanups, .function = cleanup, .object = object};
@@ -153,5 +153,6 @@ void arena_reset(Arena *arena) {
     for (; block; block = block->older) total += block->size;
     arena_free(arena);
     // One block that would have held it all. Failing to get it only costs allocations later.
-    if (total <= MOST_KEPT) (void)make_room(arena, total);
+    Error ignored;
+    if (total <= MOST_KEPT) (void)make_room(arena, total, &ignored);
 }

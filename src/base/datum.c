@@ -39,7 +39,7 @@ static Datum *device_tensor(const Tensor *dense, const Device *device) {
     Error error;
     if (allocate_on_device(datum, &error)) {
         datum_release(datum);
-        memory_exhausted("GPU memory", tensor_bytes(dense));
+        memory_pass_on(&error);
     }
     datum->on_free = free_device_data;
     return datum;
@@ -165,8 +165,9 @@ Status datum_assign(const Datum *source, Datum *target, Arena *scratch, Error *e
     TRY(mirror_on_host(source, scratch, &host_from, error));
     TRY(mirror_on_host(target, scratch, &host_to, error));
     if (to->type == SARD_STRING) {
-        REQUIRE(target->storage == STORAGE_OWN, error,
-                "a string tensor can be filled only if it owns its memory");
+        if (target->storage != STORAGE_OWN)
+            return error_set(error, SARD_INVALID_ARGUMENT,
+                             "a string tensor can be filled only if it owns its memory");
         // Through a copy, so that the target's old bytes are freed and a failure changes nothing.
         Datum *copy = datum_copy(scratch, from);
         tensor_copy(&copy->tensor, to);

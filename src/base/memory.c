@@ -45,6 +45,11 @@ void memory_exhausted(const char *what, size_t size) {
     longjmp(innermost->landing, 1);
 }
 
+void memory_pass_on(const Error *cause) {
+    *innermost->error = *cause;
+    longjmp(innermost->landing, 1);
+}
+
 size_t memory_size(size_t count, size_t size) {
     size_t product;
     if (__builtin_mul_overflow(count, size, &product) || product > PTRDIFF_MAX / 2)

@@ -38,6 +38,9 @@ void guard_leave(Guard *guard);
 // Jumps to the guard. `what` names the memory: "memory", "GPU memory".
 _Noreturn void memory_exhausted(const char *what, size_t size);
 
+// The same for a failure that an inner guard has caught, once the caller has tidied up.
+_Noreturn void memory_pass_on(const Error *cause);
+
 // count * size, where an overflow counts as running out of memory.
 size_t memory_size(size_t count, size_t size);
 

@@ -49,13 +49,20 @@ static Status create_gpu_backend(SardEngine *engine, const SardOptions *options,
     return cuda_backend_create(&engine->arena, &settings, backend, error);
 }
 
+static Status refuse_gpu_options(const SardOptions *options, Error *error) {
+    if (options->precision == PRECISION_FP16)
+        return error_set(error, SARD_UNSUPPORTED,
+                         "on the CPU the precision can be fp32 or bf16; fp16 needs a GPU");
+    REQUIRE_ARGUMENT(!options->cuda.architecture, error,
+                     "the option arch names a GPU, but the device is the CPU; set device to cuda");
+    return SARD_OK;
+}
+
 static Status create_backends(SardEngine *engine, const SardOptions *options, Backend **host,
                               Backend **device, Error *error) {
     *device = NULL;
-    if (options->device.kind != SARD_CPU) TRY(create_gpu_backend(engine, options, device, error));
-    else if (options->precision == PRECISION_FP16)
-        return error_set(error, SARD_UNSUPPORTED,
-                         "on the CPU the precision can be fp32 or bf16; fp16 needs a GPU");
+    if (options->device.kind == SARD_CPU) TRY(refuse_gpu_options(options, error));
+    else TRY(create_gpu_backend(engine, options, device, error));
     if (options->kernels == KERNELS_REFERENCE) {
         *host = reference_backend_create(&engine->arena);
         return SARD_OK;

@@ -5,6 +5,7 @@
 typedef struct {
     SardModelInfo info; // First, so that its address is the whole's.
     Arena arena;
+    Budget *budget;
 } Inspection;
 
 static Status inspect(const char *path, const SardOptions *options, SardModelInfo **info,
@@ -14,6 +15,8 @@ static Status inspect(const char *path, const SardOptions *options, SardModelInf
     REQUIRE_ARGUMENT(path, error, "no model was given");
     Inspection *inspection = memory_allocate_zeroed(sizeof(Inspection));
     *info = &inspection->info;
+    if (options->memory_limit) inspection->budget = budget_create(options->memory_limit);
+    guard_charge(inspection->budget);
     ModelSource source = {.path = path, .log = &options->log};
     options_describe_source(&inspection->arena, options, &source);
     return model_describe(&inspection->arena, &source, *info, error);
@@ -35,8 +38,11 @@ SardStatus sard_model_inspect(const char *path, const SardOptions *options, Sard
 }
 
 void sard_model_info_free(SardModelInfo *info) {
-    if (info) arena_free(&((Inspection *)info)->arena);
-    memory_free(info);
+    Inspection *inspection = (Inspection *)info;
+    if (!inspection) return;
+    arena_free(&inspection->arena);
+    budget_release(inspection->budget);
+    memory_free(inspection);
 }
 
 static Status find_port(const Map *names, const SardPort *ports, size_t count, const char *role,

@@ -1,4 +1,4 @@
-// The options of an engine. Every name, Sard's and ONNX Runtime's, is parsed in options.c alone.
+// The options of an engine. Their names are known to option_names.c alone.
 #pragma once
 
 #include "cuda/cuda.h"
@@ -54,6 +54,8 @@ struct SardOptions {
 };
 
 extern const SardOptions default_options;
+
+Status options_set(SardOptions *options, const char *name, const char *value, Error *error);
 
 // Fills in all of a source that the options decide, apart from its log.
 void options_describe_source(Arena *arena, const SardOptions *options, ModelSource *source);

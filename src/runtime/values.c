@@ -35,8 +35,8 @@ static Status borrow_memory(const SardTensor *given, Tensor *tensor, Error *erro
 }
 
 static Status create_tensor(const SardTensor *given, Datum **value, Error *error) {
+    if (value) *value = NULL;
     REQUIRE_ARGUMENT(given && value, error, "the tensor and the place for it may not be NULL");
-    *value = NULL;
     REQUIRE_ARGUMENT(element_is_valid(given->type), error, "%d names no element type",
                      (int)given->type);
     REQUIRE_ARGUMENT(given->dims || given->rank <= 0, error, "the dimensions may not be NULL");

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.front import session
+from support.front import DIGITS, command, session
 from support.graphs import build_op, noise
 from test_engine_files import options_with
 
@@ -42,3 +42,13 @@ def test_a_load_beyond_it_fails():
     model, _ = build_op("Add", [noise(1), noise(3_000_000)], constant=(1,))
     with pytest.raises(Exception, match="memory_limit"):
         sard.InferenceSession(model.SerializeToString(), options_with(LIMIT))
+
+
+def test_it_is_named_as_the_cause_wherever_a_load_meets_it():
+    for limit in range(1000, 40_000, 500):
+        with pytest.raises(Exception, match=f"memory_limit allows {limit} bytes"):
+            sard.InferenceSession(DIGITS, options_with({"memory_limit": limit}))
+
+
+def test_it_holds_for_describing_a_model_too():
+    assert "memory_limit" in command("info", DIGITS, "--option=memory_limit=2000", status=1).stderr
