@@ -15,10 +15,31 @@ static bool climbs_out(const char *path) {
     return depth < 0 || path_is_absolute(path);
 }
 
-// A download cache makes the model and its data links into one other folder, so that one counts
-// too.
+// Both paths are resolved. A "blobs" that is itself a link could lead anywhere, and never matches.
+static bool is_blob_of(Arena *arena, const char *path, const char *owner) {
+    return text_starts_with(path, path_join(arena, path_join(arena, owner, "blobs"), ""));
+}
+
+// In Hugging Face's cache, the files under HUB/REPOSITORY/snapshots are links into
+// HUB/REPOSITORY/blobs, and from there some lead on into HUB/blobs.
+static bool is_blob_of_snapshot(Arena *arena, const char *path, const char *folder) {
+    path = path_resolve(arena, path);
+    folder = path_resolve(arena, folder);
+    while (path && folder) {
+        const char *parent = path_folder(arena, folder);
+        if (text_equal(path_name(folder), "snapshots") &&
+            (is_blob_of(arena, path, parent) ||
+             is_blob_of(arena, path, path_folder(arena, parent))))
+            return true;
+        folder = strlen(parent) < strlen(folder) ? parent : NULL;
+    }
+    return false;
+}
+
+// If the model is a link, the folder that it leads to counts too.
 static bool stays_inside(Arena *arena, const char *path, const char *folder, const char *model) {
-    if (path_is_inside(arena, path, folder)) return true;
+    if (path_is_inside(arena, path, folder) || is_blob_of_snapshot(arena, path, folder))
+        return true;
     const char *real_model = model ? path_resolve(arena, model) : NULL;
     return real_model && path_is_inside(arena, path, path_folder(arena, real_model));
 }

@@ -225,6 +225,43 @@ def test_a_cache_of_links_into_one_folder_loads(tmp_path):
     assert_adds(tmp_path / "snapshot/model.onnx")
 
 
+def add_to_snapshot(hub, name, file):
+    """Links a file into a repository as huggingface_hub does, and gives its path there."""
+    blob, link = hub / "repository/blobs" / file.name, hub / "repository/snapshots/1/onnx" / name
+    for path in (blob, link):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    if blob != file:
+        blob.symlink_to(file)
+    link.symlink_to(f"../../../blobs/{blob.name}")
+    return link
+
+
+def save_in_hub(hub, model_folder, data_folder):
+    model = save_external(hub / model_folder / "1", location="w.bin")
+    (hub / data_folder).mkdir(parents=True, exist_ok=True)
+    W.tofile(hub / data_folder / "2")
+    add_to_snapshot(hub, "w.bin", hub / data_folder / "2")
+    return add_to_snapshot(hub, "model.onnx", model)
+
+
+@pytest.mark.parametrize("model_folder", ["repository/blobs", "blobs/aa"])
+@pytest.mark.parametrize("data_folder", ["repository/blobs", "blobs/bb"])
+def test_hugging_faces_cache_loads_from_its_shared_store_too(tmp_path, model_folder, data_folder):
+    path = save_in_hub(tmp_path, model_folder, data_folder)
+    assert_adds(path)
+    options = sard.SessionOptions()
+    options.add_session_config_entry("sard.external_data_folder", str(path.parent))
+    assert_adds(path.read_bytes(), options)
+
+
+@pytest.mark.parametrize("data_folder", ["private", "blobs2", "other/blobs"])
+def test_a_snapshot_leads_nowhere_but_to_its_blobs(tmp_path, data_folder):
+    path = save_in_hub(tmp_path, "repository/blobs", data_folder)
+    (tmp_path / "blobs").symlink_to(data_folder)
+    with pytest.raises(sard.InvalidGraph, match="leads out of the model's folder"):
+        sard.InferenceSession(path)
+
+
 @pytest.mark.parametrize("location", ["../model2/w.bin", "{outside}", "link", "../absent"])
 def test_external_data_outside_the_folder_is_refused(tmp_path, location):
     outside = tmp_path / "model2/w.bin"
