@@ -34,7 +34,8 @@ static Context *add_context(SardEngine *engine) {
     Context *context = memory_allocate_zeroed(sizeof(Context));
     context->engine = engine;
     context->busy = true;
-    context->host = (Workshop){engine->programs.host, .reserve = &engine->host_reserve};
+    context->host = (Workshop){engine->programs.host, .is_limited = engine->budget != NULL,
+                               .reserve = &engine->host_reserve};
     context->device = (Workshop){engine->programs.device, .reserve = &engine->device_reserve};
     context->next = atomic_load(&engine->contexts);
     while (!atomic_compare_exchange_weak(&engine->contexts, &context->next, context)) continue;
@@ -186,7 +187,8 @@ char *workshop_reserve(Workshop *workshop, size_t size) {
     if (!workshop->memory || size > held) {
         // Shapes that keep growing, as a cache does, should not move the memory every time. Pages
         // that are never touched cost nothing.
-        int64_t capacity = (int64_t)(held ? memory_size(size + size / 2, 1) : size);
+        bool grows = held && !workshop->is_limited;
+        int64_t capacity = (int64_t)(grows ? memory_size(size + size / 2, 1) : size);
         if (size <= *workshop->reserve) capacity = (int64_t)*workshop->reserve;
         drop_workspace(workshop);
         Tensor bytes = tensor_dense(SARD_UINT8, 1, &capacity, NULL);
@@ -196,15 +198,15 @@ char *workshop_reserve(Workshop *workshop, size_t size) {
 }
 
 // Large tensors get some room to grow, as a cache does from run to run.
-static size_t capacity_for(const Tensor *like) {
+static size_t capacity_for(const Context *context, const Tensor *like) {
     size_t size = memory_size((size_t)like->count, element_size(like->type));
-    if (size < LARGE_TENSOR) return size;
+    if (size < LARGE_TENSOR || context->engine->budget) return size;
     int64_t step = (int64_t)1 << (61 - __builtin_clzll(size));
     return (size_t)round_up((int64_t)size, step);
 }
 
 Datum *context_take_tensor(Context *context, const Tensor *like, const Device *device) {
-    size_t capacity = capacity_for(like);
+    size_t capacity = capacity_for(context, like);
     Datum *datum = NULL;
     for (int i = context->spare_count - 1; i >= 0 && !datum; i--) {
         Datum *spare = context->spares[i].datum;

@@ -12,6 +12,7 @@ typedef struct {
     void *state;
     Datum *memory;      // Workspace and scratch, shared by all plans, since one runs at a time.
     size_t recent_need; // The most that a plan has needed since the last review.
+    bool is_limited;    // By memory_limit, so it takes no room to grow into.
     size_t *reserve;    // The engine's: the least that `memory` has.
 } Workshop;
 

@@ -26,6 +26,16 @@ def test_a_run_beyond_it_fails_and_the_engine_goes_on():
         assert fill(filler, megabytes).shape() == [megabytes * 250_000]
 
 
+def test_a_run_that_fits_succeeds_whatever_ran_before():
+    graph = "g(float[n,1000] x) => (float[1,1] y) { a = Softmax(x) y = ReduceMax(a) }"
+    reducer = session(graph, options_with(LIMIT))
+    for rows in (1000, 2300):
+        assert reducer.run(None, {"x": np.zeros((rows, 1000), np.float32)})[0] == pytest.approx(
+            1e-3
+        )
+    assert fill(session(FILL, options_with({"memory_limit": 9_500_000})), 9).shape() == [2_250_000]
+
+
 def test_results_count_until_they_are_freed_and_outlive_the_engine():
     filler = session(FILL, options_with(LIMIT))
     kept = fill(filler, 6)
