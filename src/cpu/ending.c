@@ -3,6 +3,23 @@
 
 enum { BIAS = 2, RESIDUAL = 3 };
 
+// Rows that lie whole pages apart fall in the same cache sets, which slows a product that reads
+// them. So they get a spare line.
+static void allocate_product(const BindCall *call, Ending *ending, const Order *order) {
+    enum { PAGE_FLOATS = 1024 };
+    const Value *output = call->node->outputs[0];
+    Tensor *tensor = &ending->product.tensor;
+    int axis = order->axes[tensor->rank - 1];
+    int64_t columns = tensor->dims[axis];
+    bool is_padded = columns % PAGE_FLOATS == 0 && tensor->count > columns && !ending->apart &&
+                     output->use_count == 1 && node_is(output->uses->node, "MatMul") &&
+                     output->uses->node->inputs[0] == output;
+    tensor->dims[axis] += is_padded ? PANEL : 0;
+    tensor->count = count_from(tensor, 0);
+    binder_allocate(call->binder, &ending->product, order->axes);
+    if (is_padded) ending->product = operand_slice(&ending->product, axis, 0, columns);
+}
+
 Ending ending_begin(const BindCall *call, const Tensor *product, const Order *order,
                     const Formula *activation) {
     Operand *output = &call->outputs[0];
@@ -14,7 +31,7 @@ Ending ending_begin(const BindCall *call, const Tensor *product, const Order *or
     // A Concat may have offered the output its place.
     if (output->region && !ending.apart && tensor_same_dims(product, &output->tensor))
         ending.product = *output;
-    else binder_allocate(call->binder, &ending.product, order->axes);
+    else allocate_product(call, &ending, order);
     arrange_rows(call->binder, &ending.product, order, 1, &ending.product_stride);
     if (ending.apart) return ending;
 

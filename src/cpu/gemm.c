@@ -3,7 +3,8 @@
 #include "cpu/packing.h"
 
 enum {
-    BLOCK_ROWS = 6,       // Whole tiles of most instruction sets.
+    BLOCK_COLUMNS = 4 * PANEL, // Blocks are whole tiles of every instruction set.
+    BLOCK_ROWS = 6,
     LEAST_TASK = 1 << 16, // Multiplications. A smaller task costs more to hand over than to do.
     TASKS_PER_THREAD = 6, // So that a thread that is held up costs little.
     ROWS_FOR_A_THREAD = 48,
@@ -66,16 +67,15 @@ static int64_t block_row_count(const Gemm *gemm) {
 
 static void choose_blocks(Gemm *gemm, int64_t room, int64_t wanted_tasks) {
     int64_t depth = maximum(gemm->segments * gemm->depth, 1);
-    // Few rows are limited by memory, which is quickest when read in several places at once.
-    int64_t strip = gemm->rows < BLOCK_ROWS ? 4 * PANEL : gemm->kernels->strip_columns;
-    int64_t strips = divide_up(gemm->columns, strip), tiles = divide_up(gemm->rows, BLOCK_ROWS);
+    int64_t strips = divide_up(gemm->columns, BLOCK_COLUMNS),
+            tiles = divide_up(gemm->rows, BLOCK_ROWS);
     // Threads that divide the rows keep their activations in their own caches from step to step,
     // and each reads all the weights. That pays once each has enough rows to hide the reading.
     gemm->columns_outermost =
         gemm->columns >= gemm->rows && gemm->rows < (int64_t)ROWS_FOR_A_THREAD * gemm->threads;
 
     int64_t fitting =
-        maximum(room / (maximum(piece_size(gemm->segments, gemm->depth), 1) * strip), 1);
+        maximum(room / (maximum(piece_size(gemm->segments, gemm->depth), 1) * BLOCK_COLUMNS), 1);
     gemm->column_blocks = divide_up(strips, fitting);
     // With several blocks of columns the left-hand rows are read again, so they should stay cached.
     int64_t most_rows = maximum(2 * room / depth, has_float_panels(gemm) ? 128 : 256);
@@ -86,7 +86,7 @@ static void choose_blocks(Gemm *gemm, int64_t room, int64_t wanted_tasks) {
         gemm->column_blocks =
             clamp(divide_up(wanted_tasks, gemm->row_blocks), gemm->column_blocks, strips);
     int64_t strips_in_block = strips / gemm->column_blocks;
-    gemm->block_columns = strips_in_block * strip;
+    gemm->block_columns = strips_in_block * BLOCK_COLUMNS;
     gemm->column_blocks = divide_up(strips, strips_in_block);
     int64_t wanted_rows = gemm->columns_outermost && gemm->column_blocks % gemm->threads == 0
                               ? 1

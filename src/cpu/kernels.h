@@ -61,7 +61,6 @@ typedef struct {
     void (*pack)(const Matrix *source, float *panels, int64_t panel_stride);
     // Copies any four-byte elements to rows of the given stride.
     void (*copy)(const Matrix *source, void *target, int64_t target_stride);
-    int64_t strip_columns; // A block's width is best a multiple of this.
 } GemmKernels;
 
 // ---- Weights of 16 bits (simd/halves.c) ----

@@ -162,9 +162,7 @@ static Status bind(const BindCall *call, Error *error) {
                  .right_type = halves_type_of(call->node->inputs[MATMUL_B]),
                  .right_row_stride = right.tensor.strides[right_rank - 2],
                  .right_column_stride = right.tensor.strides[right_rank - 1],
-                 .output_stride = columns,
-                 .epilogue = {.alpha = matmul->alpha},
-                 .output_batch_stride = rows * columns};
+                 .epilogue = {.alpha = matmul->alpha}};
     if (batched) {
         left = arrange_dense_axis(binder, &left, last);
         gemm.left_stride = left.tensor.strides[last - 1];
@@ -176,6 +174,8 @@ static Status bind(const BindCall *call, Error *error) {
         gemm_pack_ahead(call, &gemm, &right);
     }
     Ending ending = ending_begin(call, &product, &order, &matmul->activation);
+    gemm.output_stride = ending.product_stride;
+    gemm.output_batch_stride = rows * ending.product_stride;
     gemm.residual_batch_stride = rows * ending.residual_stride;
     Gemm *step = gemm_bind(call, &gemm, &left, &right);
     ending_finish(call, &ending, &matmul->activation, &step->epilogue, &step->output);

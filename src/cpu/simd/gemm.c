@@ -325,5 +325,4 @@ static void pack(const Matrix *source, float *panels, int64_t panel_stride) {
     }
 }
 
-const GemmKernels FOR_THIS_VARIANT(gemm) = {multiply, pack, copy,
-                                            (TILE_PANELS > 2 ? TILE_PANELS : 2) * PANEL};
+const GemmKernels FOR_THIS_VARIANT(gemm) = {multiply, pack, copy};
