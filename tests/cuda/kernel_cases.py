@@ -286,6 +286,9 @@ for width in (1, 7, 768, 1030, 8200, 50257):
     add(f"normalisation {width}", "normalize", build_op("LayerNormalization", inputs, 3))
     add(f"softmax {width}", "softmax", build_op("Softmax", [4 * noise(5, width)]))
 add("many rows", "normalize", build_op("RMSNormalization", [noise(40000, 24), noise(24)]))
+for width in (3, 21, 32):
+    add(f"many rows of {width}", "softmax", build_op("Softmax", [4 * noise(9001, width)]))
+add("many pixels", "softmax", build_op("LogSoftmax", [noise(2, 19, 70, 71)], axis=1))
 add("softmax across", "softmax", build_op("LogSoftmax", [noise(3, 70, 9)], axis=1))
 inputs = [noise(2, 12, 30, 31), noise(12), noise(12, seed=1)]
 add("groups", "normalize", build_op("GroupNormalization", inputs, num_groups=3))
@@ -353,6 +356,8 @@ add("contended scatter", "scatter", made)
 made = build_op("MaxPool", [noise(2, 19, 23, 21)], 2, kernel_shape=[3, 3], pads=[1] * 4)
 add("pool", "pool", made)
 for name in ("MaxPool", "AveragePool"):
+    made = build_op(name, [noise(2, 5, 41, 70)], kernel_shape=[20, 15], strides=[20, 17])
+    add(f"{name} of large windows", "reduce", made)
     nodes = [op("Conv", "x w", "c"), op(name, "c", "p", kernel_shape=[3, 4], pads=[1, 2, 1, 0])]
     feeds = {"x": noise(2, 16, 13, 11)}
     made = build([*nodes, op("Conv", "p w", "y")], feeds, ["y"], {"w": noise(16, 16, 1, 1)}), feeds

@@ -1,4 +1,4 @@
-// Normalisations and softmax. GROUP threads share a row: a warp, or the whole block.
+// Normalisations and softmax. GROUP threads share a row: one, a warp, or the whole block.
 #pragma once
 
 #include "common.cuh"

@@ -37,6 +37,39 @@ static bool has_plain_windows(const WindowAxis *axis) {
            (axis->output - 1) * axis->stride - axis->pad_before < axis->input;
 }
 
+// A thread for each window would leave most of the GPU idle if they are few and large. Those that
+// lie wholly on the input are further axes of it, along which it can be reduced.
+static bool bind_as_reduction(Binder *binder, const Pooling *pooling, const WindowAxis *axes,
+                              Operand input, Operand output) {
+    enum { LARGE_WINDOW = 256 };
+    int rank = input.tensor.rank, spatial = rank - 2;
+    if (pooling->kind == POOLING_LP || rank + spatial > MAX_RANK) return false;
+    for (int i = 0; i < spatial; i++) {
+        const WindowAxis *axis = &axes[i];
+        int64_t last = (axis->output - 1) * axis->stride + (axis->kernel - 1) * axis->dilation;
+        if (axis->pad_before != 0 || last >= axis->input || axis->stride < axis->kernel)
+            return false;
+        int64_t stride = input.tensor.strides[2 + i];
+        input.tensor.dims[2 + i] = axis->output;
+        input.tensor.strides[2 + i] *= axis->stride;
+        operand_insert_axis(&input, rank + i, axis->kernel, stride * axis->dilation);
+        operand_insert_axis(&output, rank + i, 1, 0);
+    }
+    if (count_from(&input.tensor, rank) < LARGE_WINDOW) return false;
+    Label reducer = {""};
+    cuda_spell(&reducer, "%s<%s>", pooling->kind == POOLING_MAX ? "Max" : "Mean", type_of(&input));
+    cuda_bind_reduction(binder, reducer.text, &input, ((1u << spatial) - 1) << rank, &output);
+    return true;
+}
+
+// The strides that number the input's elements, for the indices of maxima.
+static void number_elements(const Pooling *pooling, Tensor input, int64_t *strides) {
+    int order[MAX_RANK], rank = input.rank;
+    for (int i = 0; i < rank; i++) order[i] = i >= 2 && pooling->column_major ? rank + 1 - i : i;
+    tensor_set_order(&input, order);
+    for (int i = 0; i < rank; i++) strides[i] = input.strides[i];
+}
+
 static Status bind_pool(const BindCall *call, Error *error) {
     static const DeviceCode code = {"window.cuh", "pool", .checks = false},
                             quick = {"window.cuh", "largest_pixels", .checks = false};
@@ -51,16 +84,14 @@ static Status bind_pool(const BindCall *call, Error *error) {
     window_resolve(&pooling->window, &input->tensor, NULL, axes);
     WindowArguments plan;
     TRY(cuda_window_arguments(axes, &output->tensor, &plan, error));
+    if (!is_present(&indices) && bind_as_reduction(binder, pooling, axes, *input, *output))
+        return SARD_OK;
     plan.power = pooling->power;
     plan.count_include_pad = pooling->count_include_pad;
     plan.lowest = element_infos[output->tensor.type].lowest;
+    number_elements(pooling, input->tensor, plan.weights.strides);
 
-    Tensor numbering = input->tensor;
-    int order[MAX_RANK], rank = numbering.rank;
-    for (int i = 0; i < rank; i++) order[i] = i >= 2 && pooling->column_major ? rank + 1 - i : i;
-    tensor_set_order(&numbering, order);
-    for (int i = 0; i < rank; i++) plan.weights.strides[i] = numbering.strides[i];
-
+    int rank = input->tensor.rank;
     Geometry geometry =
         cuda_each(binder, plan.images * plan.pixels * divide_up(plan.channels, LANES));
     bool is_aligned = has_aligned_channels(*input) && has_aligned_channels(*output);

@@ -4,16 +4,22 @@
 
 enum { ROW_OUTPUT, ROW_INPUT, ROW_SCALE, ROW_BIAS, ROW_OPERANDS };
 
+enum { MOST_KEPT = 4, SHORT_BLOCK = 128, LONG_BLOCK = 256, LONGEST_BLOCK = 1024 };
+
+// How many threads share a row of that many sets of lanes.
+static int choose_group(int64_t rows, int64_t sets) {
+    enum { MANY_ROWS = 8192 };
+    if (sets <= MOST_KEPT && rows >= MANY_ROWS) return 1;
+    if (sets <= WARP * MOST_KEPT) return WARP;
+    return sets <= LONG_BLOCK * MOST_KEPT ? LONG_BLOCK : LONGEST_BLOCK;
+}
+
 // The operands have the same dimensions, and their last axis is the row.
 static RowArguments *bind_rows(Binder *binder, const char *function, const char *types,
                                Operand *operands) {
-    enum { MOST_KEPT = 4, WARP_BLOCK = 128, LONG_BLOCK = 256, LONGEST_BLOCK = 1024 };
     Extent rows = operands_coalesce(operands, ROW_OPERANDS, 1);
     int64_t width = operands[0].tensor.dims[rows.rank], sets = divide_up(width, LANES);
-    int group = sets <= WARP * MOST_KEPT         ? WARP
-                : sets <= LONG_BLOCK * MOST_KEPT ? LONG_BLOCK
-                                                 : LONGEST_BLOCK;
-    int threads = group == WARP ? WARP_BLOCK : group;
+    int group = choose_group(rows.count, sets), threads = (int)maximum(group, SHORT_BLOCK);
     int kept = group == LONGEST_BLOCK ? 1 : (int)maximum(divide_up(sets, group), 1);
     // The width of a softmax often grows with a cache, and should not keep changing the kernel.
     bool is_aligned =
