@@ -8,7 +8,8 @@
 #include <string.h>
 
 enum {
-    FEW_QUERIES = 3, // Up to this many, packing the keys and values costs more than it saves.
+    FEW_QUERIES =
+        MOST_THIN_VECTORS, // Up to this many, packing the keys and values costs more than it saves.
     QUERY_TILE = 6,
     SCORE_FLOATS = 16384, // For one block of queries.
     STRETCHES_PER_THREAD = 3,
@@ -90,23 +91,26 @@ static void weigh(const Head *head, int64_t query, Range span, float *scores) {
         memset(scores + (seen.end - span.first), 0, (size_t)(span.end - seen.end) * sizeof(float));
 }
 
-// For heads that share their keys and values.
-static void attend_directly(const Head *heads, int count, int64_t query) {
+// All the queries of some heads that share their keys and values.
+static void attend_directly(const Head *heads, int head_count) {
     const Attention *step = heads->step;
     const float *queries[MOST_THIN_VECTORS];
     float *scores[MOST_THIN_VECTORS], *outputs[MOST_THIN_VECTORS];
-    for (int i = 0; i < count; i++) {
-        queries[i] = heads[i].query + query * step->query.down;
-        scores[i] = heads->scores + i * score_stride(step);
-        outputs[i] = heads[i].output + query * step->output.down;
-    }
-    Range seen = keys_seen(heads, query, query + 1);
-    step->kernels->thin->dot(&(ThinProduct){heads->key + seen.first * step->key.down,
-                                            seen.end - seen.first, step->depth, step->key.down,
+    int count = 0;
+    for (int i = 0; i < head_count; i++)
+        for (int64_t query = 0; query < step->queries; query++, count++) {
+            queries[count] = heads[i].query + query * step->query.down;
+            scores[count] = heads->scores + count * score_stride(step);
+            outputs[count] = heads[i].output + query * step->output.down;
+        }
+    Range span = keys_seen(heads, 0, step->queries);
+    step->kernels->thin->dot(&(ThinProduct){heads->key + span.first * step->key.down,
+                                            span.end - span.first, step->depth, step->key.down,
                                             count, queries, scores});
-    for (int i = 0; i < count; i++) weigh(&heads[i], query, seen, scores[i]);
-    step->kernels->thin->mix(&(ThinProduct){heads->value + seen.first * step->value.down,
-                                            seen.end - seen.first, step->width, step->value.down,
+    for (int i = 0; i < count; i++)
+        weigh(&heads[i / step->queries], i % step->queries, span, scores[i]);
+    step->kernels->thin->mix(&(ThinProduct){heads->value + span.first * step->value.down,
+                                            span.end - span.first, step->width, step->value.down,
                                             count, (const float *const *)scores, outputs});
 }
 
@@ -217,12 +221,11 @@ static void attend_bundles(const void *arguments, Share share) {
         Head heads[MOST_THIN_VECTORS];
         heads[0] = head_at(step, next++, share.scratch);
         int count = 1;
-        for (; count < MOST_THIN_VECTORS && next < end; count++, next++) {
+        for (; (count + 1) * step->queries <= MOST_THIN_VECTORS && next < end; count++, next++) {
             heads[count] = head_at(step, next, share.scratch);
             if (!see_the_same(heads, &heads[count])) break;
         }
-        for (int64_t query = 0; query < step->queries; query++)
-            attend_directly(heads, count, query);
+        attend_directly(heads, count);
     }
 }
 
@@ -230,8 +233,7 @@ static Status run(const void *arguments, const StepContext *context, Error *erro
     (void)error;
     const Attention *step = arguments;
     int64_t heads = step->output.heads.count;
-    int64_t cost =
-        (step->stretch_queries + FEW_QUERIES) * step->keys * (step->depth + step->width) / 4;
+    int64_t cost = (step->stretch_queries + 3) * step->keys * (step->depth + step->width) / 4;
     if (step->bundles)
         cpu_parallel(context, step->bundles, cost * (heads / step->bundles), attend_bundles, step);
     else cpu_parallel(context, heads * step->stretches, cost, attend_stretches, step);
@@ -310,7 +312,7 @@ static void choose_blocks(Attention *step, int threads, Binder *binder) {
         step->bundles = groups >= (int64_t)threads * STRETCHES_PER_THREAD || groups % threads == 0
                             ? groups
                             : minimum(threads, heads);
-        rows = minimum(heads, MOST_THIN_VECTORS);
+        rows = minimum(heads * step->queries, MOST_THIN_VECTORS);
     }
     size_t floats = memory_size((size_t)score_stride(step), (size_t)rows);
     binder_need_scratch(binder, memory_size(floats, sizeof(float)));

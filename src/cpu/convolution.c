@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 // With fewer channels than this, a segment of one pixel is too short to be efficient.
-enum { FEW_CHANNELS = 16 };
+enum { SHORT_SEGMENT = 32 };
 
 // ---- Packing ----
 
@@ -56,7 +56,7 @@ static void fill_bfloat16_panels(const Filling *filling) {
 // Each weight is used many times, so 16 bits pay only where the processor multiplies them.
 static ElementType type_for(const Cpu *cpu, const Value *value, const Tensor *weights,
                             int64_t groups) {
-    if (groups > 1 || weights->dims[1] % 2 != 0 || weights->dims[1] < 2 * FEW_CHANNELS)
+    if (groups > 1 || weights->dims[1] % 2 != 0 || weights->dims[1] < SHORT_SEGMENT)
         return SARD_FLOAT32;
     bool is_narrow =
         value->packing ? halves_type_of(value) == SARD_BFLOAT16 : cpu->pair_kernels != NULL;
@@ -158,33 +158,53 @@ static void find_rows(const void *argument, const float *input, int64_t first, i
 
 static void clear_slice(Binder *binder, Operand slice) {
     static const float zero = 0;
+    if (slice.tensor.count == 0) return;
     Tensor scalar = tensor_dense(SARD_FLOAT32, 0, NULL, (void *)&zero);
     Operand zeros = binder_known(binder, &scalar);
     tensor_broadcast(&zeros.tensor, slice.tensor.rank, slice.tensor.dims);
     cpu_bind_copy(binder, &zeros, &slice);
 }
 
-// Copies the image into dense memory with its padding around it along the last axis, after which
-// the window's taps along that axis lie together and make one segment.
-static void join_last_taps(Binder *binder, Image *image) {
-    WindowAxis *across = &image->axes[image->spatial - 1];
-    int last = image->spatial + 1;
-    Order order = order_channels_last(last + 1);
-    if (across->pad_before > 0 || across->pad_after > 0) {
-        Tensor wider = image->input.tensor;
-        wider.dims[last] += across->pad_before + across->pad_after;
-        Operand padded = binder_temporary(binder, SARD_FLOAT32, wider.rank, wider.dims);
-        tensor_set_order(&padded.tensor, order.axes);
-        Operand inner = operand_slice(&padded, last, across->pad_before, across->input);
-        clear_slice(binder, operand_slice(&padded, last, 0, across->pad_before));
-        clear_slice(binder, operand_slice(&padded, last, across->pad_before + across->input,
-                                          across->pad_after));
-        cpu_bind_copy(binder, &image->input, &inner);
-        image->input = padded;
+// Copies the image with its padding around it, if it has any.
+static void pad_image(Binder *binder, Image *image) {
+    Tensor wider = image->input.tensor;
+    for (int i = 0; i < image->spatial; i++)
+        wider.dims[2 + i] += image->axes[i].pad_before + image->axes[i].pad_after;
+    if (tensor_same_dims(&wider, &image->input.tensor)) return;
+    Operand padded = binder_temporary(binder, SARD_FLOAT32, wider.rank, wider.dims);
+    tensor_set_order(&padded.tensor, order_with_last(&image->input.tensor, 0).axes);
+    Operand inner = padded;
+    for (int i = 0; i < image->spatial; i++) {
+        const WindowAxis *axis = &image->axes[i];
+        clear_slice(binder, operand_slice(&inner, 2 + i, 0, axis->pad_before));
+        clear_slice(binder,
+                    operand_slice(&inner, 2 + i, axis->pad_before + axis->input, axis->pad_after));
+        inner = operand_slice(&inner, 2 + i, axis->pad_before, axis->input);
     }
-    image->input = binder_arrange(binder, &image->input, order.axes);
-    *across =
-        (WindowAxis){image->input.tensor.dims[last], across->output, 1, across->stride, 1, 0, 0};
+    cpu_bind_copy(binder, &image->input, &inner);
+    image->input = padded;
+}
+
+// Makes the whole window one segment, whose elements are found by their offsets from its corner.
+// The image may then be in any order.
+static void join_taps(Binder *binder, Image *image, Gemm *gemm) {
+    pad_image(binder, image);
+    const Tensor *input = &image->input.tensor;
+    Tensor window = {.rank = image->spatial + 1, .count = gemm->segments * gemm->depth};
+    for (int i = 0; i < image->spatial; i++) {
+        WindowAxis *axis = &image->axes[i];
+        window.dims[i] = axis->kernel;
+        window.strides[i] = axis->dilation * input->strides[2 + i];
+        *axis = (WindowAxis){input->dims[2 + i], axis->output, 1, axis->stride, 1, 0, 0};
+    }
+    window.dims[image->spatial] = gemm->depth;
+    window.strides[image->spatial] = input->strides[1];
+    int64_t *offsets = ARENA_ARRAY(binder_arena(binder), int64_t, (size_t)window.count);
+    for (int64_t i = 0; i < window.count; i++) offsets[i] = tensor_offset(&window, i);
+    gemm->offsets = offsets;
+    gemm->left_batches = gemm_batch_starts(binder, gemm->batches, gemm->depth * input->strides[1]);
+    gemm->segments = 1;
+    gemm->depth = window.count;
 }
 
 static const Geometry *geometry_of(Binder *binder, const Image *image, int64_t depth) {
@@ -205,18 +225,15 @@ static void bind_left(Binder *binder, Image *image, const Order *order, Gemm *ge
         image->input = arrange_rows(binder, &image->input, order, 1, &gemm->left_stride);
         return;
     }
-    const WindowAxis *across = &image->axes[image->spatial - 1];
-    if (gemm->batches == 1 && gemm->depth < FEW_CHANNELS && across->dilation == 1 &&
-        across->kernel > 1) {
-        gemm->segments /= across->kernel;
-        gemm->depth *= across->kernel;
-        join_last_taps(binder, image);
-    }
-    image->input = arrange_dense_axis(binder, &image->input, 1);
+    bool joins = gemm->depth < SHORT_SEGMENT && gemm->depth > 0 && !gemm->kernels;
+    for (int i = 0; i < image->spatial; i++) // Much padding is better skipped than copied.
+        joins &= image->axes[i].pad_before + image->axes[i].pad_after <= 2 * image->axes[i].input;
+    if (joins) join_taps(binder, image, gemm);
+    else image->input = arrange_dense_axis(binder, &image->input, 1);
     gemm->find_rows = find_rows;
     const Geometry *geometry = geometry_of(binder, image, gemm->depth);
     gemm->geometry = geometry;
-    gemm->padding = geometry->zeros;
+    gemm->padding = joins ? NULL : geometry->zeros;
 }
 
 Image conv_image(const BindCall *call) {

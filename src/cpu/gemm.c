@@ -38,6 +38,7 @@ static GemmBlock next_piece(const GemmBlock *whole, int64_t *done) {
     if (piece.row_table) piece.row_table += segment * whole->rows;
     else piece.left += offset;
     piece.row_offset += offset;
+    if (piece.offsets) piece.offsets += offset;
     piece.panels += *done * PANEL;
     piece.resume |= *done > 0;
     *done += piece.segments * piece.depth;
@@ -187,24 +188,39 @@ static Epilogue epilogue_of(const Gemm *gemm, const Part *part) {
 
 // For a block whose output holds its bare sums.
 static void apply_epilogue(const Gemm *gemm, GemmBlock block) {
+    const Epilogue *epilogue = block.epilogue;
+    if (epilogue->alpha == 1 && !epilogue->bias && !epilogue->residual &&
+        epilogue->activation.function == FUNCTION_IDENTITY)
+        return;
     block.depth = 0;
     block.resume = true;
     block.upcoming = NULL;
     gemm->kernels->multiply(&block);
 }
 
-// A single row uses each weight once, so it reads them where they lie if it can.
-static bool multiply_one_row(const Gemm *gemm, const float *right, const GemmBlock *block) {
+// A few rows use each weight so seldom that they read them where they lie, if they can.
+static bool multiply_few_rows(const Gemm *gemm, const float *right, const GemmBlock *block) {
+    const float *rows[MOST_THIN_VECTORS];
+    float *outputs[MOST_THIN_VECTORS];
+    if (gemm->rows > BLOCK_ROWS) return false;
+    for (int64_t i = 0; i < block->rows; i++) {
+        rows[i] = block->left + i * block->left_stride;
+        outputs[i] = block->output + i * block->output_stride;
+    }
     const ThinKernels *thin = gemm->others->thin;
-    if (gemm->rows > 1 || gemm->find_rows) return false;
     if (gemm->right_row_stride == 1)
-        thin->dot(&(ThinProduct){right, block->columns, block->depth, gemm->right_column_stride, 1,
-                                 &block->left, &block->output});
+        thin->dot(&(ThinProduct){right, block->columns, block->depth, gemm->right_column_stride,
+                                 (int)block->rows, rows, outputs});
     else if (gemm->right_column_stride == 1)
-        thin->mix(&(ThinProduct){right, block->depth, block->columns, gemm->right_row_stride, 1,
-                                 &block->left, &block->output});
-    else return false;
-    apply_epilogue(gemm, *block);
+        thin->mix(&(ThinProduct){right, block->depth, block->columns, gemm->right_row_stride,
+                                 (int)block->rows, rows, outputs});
+    return gemm->right_row_stride == 1 || gemm->right_column_stride == 1;
+}
+
+static bool multiply_one_column(const Gemm *gemm, const float *right, const GemmBlock *block) {
+    if (gemm->columns > 1 || gemm->right_row_stride != 1 || gemm->output_stride != 1) return false;
+    gemm->others->thin->dot(&(ThinProduct){block->left, block->rows, block->depth,
+                                           block->left_stride, 1, &right, &block->output});
     return true;
 }
 
@@ -269,6 +285,7 @@ static void run_task(const void *argument, int64_t index, int thread) {
                        .left = left + part.row * gemm->left_stride,
                        .left_stride = gemm->left_stride,
                        .row_table = gemm->find_rows ? table : NULL,
+                       .offsets = gemm->offsets,
                        .padding = gemm->padding,
                        .panels = gemm->packed ? panels_of(gemm, &part) : spare,
                        .panel_stride = panel_stride(gemm),
@@ -286,7 +303,10 @@ static void run_task(const void *argument, int64_t index, int thread) {
     } else {
         const float *right = gemm->right + batch_start(gemm->right_batches, part.batch) +
                              part.column * gemm->right_column_stride;
-        if (!multiply_one_row(gemm, right, &block)) multiply_in_scratch(gemm, right, &block, spare);
+        if (!gemm->find_rows &&
+            (multiply_one_column(gemm, right, &block) || multiply_few_rows(gemm, right, &block)))
+            apply_epilogue(gemm, block);
+        else multiply_in_scratch(gemm, right, &block, spare);
     }
 }
 

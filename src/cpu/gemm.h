@@ -19,7 +19,8 @@ struct Gemm {
     int64_t left_stride;
     RowFinder find_rows; // If set, it replaces the stride. More than one segment needs it.
     const void *geometry;
-    const float *padding; // The zeros that it points to outside the image, or NULL.
+    const int64_t *offsets; // As in a GemmBlock.
+    const float *padding;   // The zeros that it points to outside the image, or NULL.
 
     const float *right;
     bool packed; // In panels; or else a matrix with these strides, which is packed on the way.

@@ -38,6 +38,7 @@ typedef struct {
     int64_t left_stride;
     const float *const *row_table; // or if set, [segment][row], each plus row_offset.
     int64_t row_offset;
+    const int64_t *offsets; // If set with a table of one segment: where each element is in its row.
     const float
         *padding; // What the table holds for a row of zeros. A tile of nothing else is skipped.
     const float *panels;

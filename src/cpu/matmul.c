@@ -5,6 +5,8 @@
 #include "cpu/packing.h"
 #include "ops/movement.h"
 
+#include <string.h>
+
 // ---- Packing ----
 
 // Sibling products are fused into one, whose weight is an unfolded concatenation of theirs.
@@ -85,65 +87,11 @@ static const Tensor *batches_of(Binder *binder, const Tensor *matrices, const Te
     return batches;
 }
 
-// Each row of a matrix with one vector, for which packing would cost more than the product.
-typedef struct {
-    const ThinKernels *kernels;
-    const float *matrix, *vector;
-    float *output;
-    int64_t rows, stride, depth;
-} MatrixByVector;
-
-static void multiply_rows(const void *arguments, Share share) {
-    const MatrixByVector *step = arguments;
-    step->kernels->dot(&(ThinProduct){step->matrix + share.first * step->stride,
-                                      share.end - share.first, step->depth, step->stride, 1,
-                                      &step->vector, (float *[]){step->output + share.first}});
-}
-
-static Status run_matrix_by_vector(const void *arguments, const StepContext *context,
-                                   Error *error) {
-    (void)error;
-    const MatrixByVector *step = arguments;
-    cpu_parallel(context, step->rows, step->depth, multiply_rows, step);
-    return SARD_OK;
-}
-
-static bool is_matrix_by_vector(const BindCall *call) {
-    const MatMul *matmul = call->attributes;
-    return call->inputs[MATMUL_B].tensor.rank == 1 && call->inputs[MATMUL_A].tensor.count > 0 &&
-           matmul->alpha == 1 && matmul->activation.function == FUNCTION_IDENTITY &&
-           !call->node->inputs[MATMUL_BIAS] && !call->node->inputs[MATMUL_RESIDUAL];
-}
-
-static Status bind_matrix_by_vector(const BindCall *call) {
-    const Tensor *left = &call->inputs[MATMUL_A].tensor;
-    uint32_t last = 1u << (left->rank - 1);
-    Order order = order_with_last(left, last);
-    int64_t stride;
-    Operand matrix = arrange_rows(call->binder, &call->inputs[MATMUL_A], &order, 1, &stride);
-    Operand vector = binder_arrange(call->binder, &call->inputs[MATMUL_B], NULL);
-    allocate_reduced(call->binder, &call->outputs[0], left, last, &order);
-    MatrixByVector *step =
-        BINDER_STEP(call->binder, "matrix by vector", run_matrix_by_vector, MatrixByVector);
-    *step = (MatrixByVector){.kernels = cpu_of(call)->kernels->thin,
-                             .rows = call->outputs[0].tensor.count,
-                             .stride = stride,
-                             .depth = vector.tensor.count};
-    binder_link(call->binder, (void *)&step->matrix, &matrix);
-    binder_link(call->binder, (void *)&step->vector, &vector);
-    binder_link(call->binder, (void *)&step->output, &call->outputs[0]);
-    binder_count_operations(call->binder, 2.0 * (double)left->count);
-    return SARD_OK;
-}
-
-static Status bind(const BindCall *call, Error *error) {
+static void bind_matrices(const BindCall *call) {
     const MatMul *matmul = call->attributes;
     Binder *binder = call->binder;
     Operand left = call->inputs[MATMUL_A];
     int right_rank = call->inputs[MATMUL_B].tensor.rank;
-    if (is_matrix_by_vector(call)) return bind_matrix_by_vector(call);
-    if (right_rank == 1 || (left.tensor.rank == 1 && right_rank > 2))
-        return binder_use_reference(call, error);
     Operand right = right_matrices(call);
 
     // One matrix on the right takes all the left's rows at once, in whatever order they lie.
@@ -179,6 +127,50 @@ static Status bind(const BindCall *call, Error *error) {
     gemm.residual_batch_stride = rows * ending.residual_stride;
     Gemm *step = gemm_bind(call, &gemm, &left, &right);
     ending_finish(call, &ending, &matmul->activation, &step->epilogue, &step->output);
+}
+
+// Gives a tensor an axis of size one, with `after` axes behind it.
+static void insert_axis(Tensor *tensor, int after) {
+    if (!tensor_is_present(tensor) || tensor->rank < after) return;
+    int axis = tensor->rank++ - after;
+    for (int i = tensor->rank - 1; i > axis; i--) {
+        tensor->dims[i] = tensor->dims[i - 1];
+        tensor->strides[i] = tensor->strides[i - 1];
+    }
+    tensor->dims[axis] = tensor->strides[axis] = 1;
+}
+
+// A vector on the right becomes a column, and one on the left of several matrices a row.
+static void bind_with_vector(const BindCall *given) {
+    Operand inputs[MATMUL_RESIDUAL + 1], output = given->outputs[0];
+    memcpy(inputs, given->inputs, sizeof inputs);
+    BindCall call = *given;
+    call.inputs = inputs;
+    call.outputs = &output;
+    bool is_column = inputs[MATMUL_B].tensor.rank == 1;
+    if (is_column && tensor_is_present(&inputs[MATMUL_BIAS].tensor)) {
+        inputs[MATMUL_RESIDUAL] = inputs[MATMUL_BIAS];
+        inputs[MATMUL_BIAS] = (Operand){0};
+    }
+    if (is_column)
+        insert_axis(&inputs[MATMUL_B].tensor, ((const MatMul *)call.attributes)->transpose_b);
+    else insert_axis(&inputs[MATMUL_A].tensor, 1);
+    insert_axis(&inputs[MATMUL_RESIDUAL].tensor, !is_column);
+    insert_axis(&output.tensor, !is_column);
+    bind_matrices(&call);
+    tensor_reshape(&output.tensor, given->outputs[0].tensor.rank, given->outputs[0].tensor.dims);
+    given->outputs[0] = output;
+}
+
+static Status bind(const BindCall *call, Error *error) {
+    int left_rank = call->inputs[MATMUL_A].tensor.rank,
+        right_rank = call->inputs[MATMUL_B].tensor.rank;
+    if (right_rank > 1 && (left_rank > 1 || right_rank == 2)) bind_matrices(call);
+    else if (call->outputs[0].tensor.rank == MAX_RANK ||
+             (right_rank == 1 && call->node->inputs[MATMUL_BIAS] &&
+              call->node->inputs[MATMUL_RESIDUAL]))
+        return binder_use_reference(call, error);
+    else bind_with_vector(call);
     return SARD_OK;
 }
 

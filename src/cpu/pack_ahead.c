@@ -40,7 +40,7 @@ static Status run(const void *arguments, const StepContext *context, Error *erro
 }
 
 void gemm_pack_ahead(const BindCall *call, Gemm *gemm, Operand *right) {
-    if (gemm->packed || gemm->rows < LEAST_ROWS || gemm->depth == 0) return;
+    if (gemm->packed || gemm->rows < LEAST_ROWS || gemm->columns == 1 || gemm->depth == 0) return;
     int64_t dims[] = {gemm->depth, round_up(gemm->columns, PANEL)};
     Operand panels = binder_temporary(call->binder, SARD_FLOAT32, 2, dims);
     bool has_dense_rows = gemm->right_column_stride == 1;

@@ -142,6 +142,8 @@ static void multiply_pixels(const Separable *step, const Gemm *gemm, const float
                                .left = left ? left : gemm->left + first * gemm->left_stride,
                                .left_stride = gemm->left_stride,
                                .row_table = table,
+                               .offsets = gemm->offsets,
+                               .padding = gemm->padding,
                                .panels = gemm->right,
                                .panel_stride = gemm->segments * gemm->depth * PANEL,
                                .output = output,

@@ -48,15 +48,25 @@ static void products_of_several_blocks_agree(void **state) {
 }
 
 static Value *by_vector(Trial *trial) {
-    int64_t dims[] = {trial_integer(trial, 1, 3), trial_integer(trial, 1, 200),
-                      trial_integer(trial, 1, 300)};
-    int rank = (int)trial_integer(trial, 1, 3);
-    Value *matrix = floats(trial, rank, dims + 3 - rank);
-    return emit(&trial->builder, VALUES(matrix, floats(trial, 1, dims + 2)), "MatMul");
+    int64_t batch = trial_integer(trial, 1, 3), size = trial_integer(trial, 1, 200),
+            depth = trial_integer(trial, 1, 300);
+    bool is_left = trial_chance(trial, 30), transposed = trial_chance(trial, 50);
+    bool depth_is_last = !is_left || transposed;
+    int64_t dims[] = {batch, depth_is_last ? size : depth, depth_is_last ? depth : size};
+    int rank = is_left ? 3 : (int)trial_integer(trial, 1, 3);
+    Value *matrix = floats(trial, rank, dims + 3 - rank), *vector = floats(trial, DIMS(depth));
+    Value *bias = rank > 1 ? trial_optional(trial, DIMS(size)) : NULL;
+    int64_t residual[] = {2, one_or(trial, batch), one_or(trial, size)};
+    int added_rank = (int)trial_integer(trial, 0, 3);
+    Value *added =
+        bias && !is_left ? NULL : trial_optional(trial, added_rank, residual + 3 - added_rank);
+    return emit(&trial->builder,
+                VALUES(is_left ? vector : matrix, is_left ? matrix : vector, bias, added),
+                "MatMul transpose_b=%d %s", is_left && transposed, trial_activation(trial));
 }
 
 static void products_with_a_vector_agree(void **state) {
-    trial_compare(*state, (Comparison){by_vector, 50, "matrix by vector", 2e-6, false});
+    trial_compare(*state, (Comparison){by_vector, 150, "gemm", 2e-6, false});
 }
 
 static Value *numbers_for_each_batch(Trial *trial, int64_t batch, int64_t low, int64_t high) {
@@ -78,8 +88,11 @@ static Value *mask(Trial *trial, int rank, const int64_t *dims) {
 
 static Value *attention(Trial *trial) {
     int64_t batch = trial_integer(trial, 1, 2), heads = trial_integer(trial, 1, 2),
-            queries = trial_integer(trial, 1, trial_chance(trial, 40) ? 4 : 70);
-    int64_t group = trial_integer(trial, 1, queries <= 4 ? 10 : 2);
+            queries = trial_integer(trial, 1,
+                                    trial_chance(trial, 30)   ? 2
+                                    : trial_chance(trial, 30) ? 9
+                                                              : 70);
+    int64_t group = trial_integer(trial, 1, queries <= 9 ? 10 : 2);
     int64_t keys = trial_integer(trial, 1, 90), depth = trial_integer(trial, 1, 40),
             width = trial_integer(trial, 1, 70);
     Value *query = floats(trial, DIMS(batch, heads * group, queries, depth));

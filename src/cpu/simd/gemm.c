@@ -106,6 +106,13 @@ INLINE void accumulate(const Tile *tile, Form form, Vector sums[TILE_ROWS][TILE_
         add_segment(tile, left, &cursor, rows, form.vectors, sums);
         return;
     }
+    if (block->offsets) {
+        UNROLLED for (int r = 0; r < rows; r++) left[r] = block->row_table[tile->row + r];
+        for (const int64_t *at = block->offsets; at < block->offsets + block->depth;
+             at++, cursor.right += PANEL)
+            add_products(left, *at, cursor.right, block->panel_stride, rows, form.vectors, sums);
+        return;
+    }
     for (int64_t segment = 0; segment < block->segments; segment++) {
         if (block->padding && is_all_padding(tile, segment, rows)) {
             cursor.right += block->depth * PANEL;
