@@ -19,8 +19,8 @@ list(APPEND sources ${base_sources} ${system_sources})
 
 # These leave their loops for the compiler to vectorise.
 if(NOT SARD_SANITIZE)
-  set_source_files_properties(base/element.c cpu/simd/integers.c cpu/simd/doubles.c
-                              PROPERTIES COMPILE_OPTIONS -O3)
+  set_source_files_properties(base/element.c cpu/cumulative.c PROPERTIES COMPILE_OPTIONS -O3)
+  set_source_files_properties(cpu/simd/loops.c PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 endif()
 
 add_library(sard_internal INTERFACE)

@@ -186,6 +186,7 @@ bool index_next(int64_t *index, const int64_t *dims, int rank) {
 // Inlined for each common size, where memcpy becomes one move.
 static inline void copy_each(const char *source, int64_t source_stride, char *target,
                              int64_t target_stride, int64_t count, int64_t size) {
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; i++)
         memcpy(target + i * target_stride * size, source + i * source_stride * size, (size_t)size);
 }
@@ -194,6 +195,7 @@ void elements_copy(const void *source, int64_t source_stride, void *target, int6
                    int64_t count, size_t size) {
     if (source_stride == 1 && target_stride == 1) memcpy(target, source, (size_t)count * size);
     else if (size == 1) copy_each(source, source_stride, target, target_stride, count, 1);
+    else if (size == 2) copy_each(source, source_stride, target, target_stride, count, 2);
     else if (size == 4) copy_each(source, source_stride, target, target_stride, count, 4);
     else if (size == 8) copy_each(source, source_stride, target, target_stride, count, 8);
     else copy_each(source, source_stride, target, target_stride, count, (int64_t)size);

@@ -24,6 +24,11 @@ bool cpu_accepts_floats(const Node *node) {
 
 bool cpu_accepts_elements(const Node *node) { return node->outputs[0]->shape.type != SARD_STRING; }
 
+bool cpu_accepts_all(const Node *node) {
+    (void)node;
+    return true;
+}
+
 static const CpuOperator *choose(const Node *node) {
     for (size_t i = 0; i < COUNT_OF(families); i++)
         for (const CpuOperator *row = families[i]; row->name; row++)

@@ -39,6 +39,16 @@ bool cpu_accepts_floats(const Node *node);
 // An `accepts` for a node that only moves elements, of any type but strings.
 bool cpu_accepts_elements(const Node *node);
 
+// An `accepts` for an operator whose every node has a kernel.
+bool cpu_accepts_all(const Node *node);
+
+// Whether it is float, or a whole number that can be cast to one and back.
+static inline bool type_fits_float(ElementType type) {
+    const ElementInfo *info = &element_infos[type];
+    return type == SARD_FLOAT32 ||
+           (info->wide == SARD_INT64 && info->bits >= 8 && info->bits <= 16);
+}
+
 // The kernels for the best instruction set of this machine, up to a limit that may be NULL.
 Status kernels_select(const char *limit, const Kernels **kernels, Error *error);
 
@@ -94,6 +104,9 @@ void allocate_reduced(Binder *binder, Operand *output, const Tensor *input, uint
 // The part of an operand from `first` on, `size` long, along one axis.
 Operand operand_slice(const Operand *operand, int axis, int64_t first, int64_t size);
 
+// Copies elements that lie `stride` apart, or one that repeats, to dense memory.
+void line_copy(const void *source, int64_t stride, void *target, int64_t count, int64_t size);
+
 // ---- Steps that other operators build on ----
 
 void cpu_bind_copy(Binder *binder, const Operand *source, const Operand *target);
@@ -104,3 +117,6 @@ void cpu_bind_fill(Binder *binder, const Operand *element, const Operand *target
 // Gives the output memory, and computes a chain of instructions into it.
 void cpu_bind_pointwise(Binder *binder, const Instruction *instructions, int count,
                         const Operand *inputs, int input_count, Operand *output);
+
+// The operand itself if it has that type, or else a cast of it. It has elements.
+Operand cpu_bind_cast(Binder *binder, const Operand *operand, ElementType type);

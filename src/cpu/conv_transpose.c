@@ -219,7 +219,9 @@ static Operand bind_depthwise_terms(const BindCall *call, const Order *order) {
     return binder_arrange(binder, &terms, NULL);
 }
 
-static Operand bind_terms(const BindCall *call, const Order *order, int64_t groups) {
+// The bias, which may be absent, has an element for each of one group's columns.
+static Operand bind_terms(const BindCall *call, const Order *order, int64_t groups,
+                          const Operand *bias) {
     Binder *binder = call->binder;
     Operand input = call->inputs[CONV_INPUT], weights = call->inputs[CONV_WEIGHTS];
     bool packed = call->node->inputs[CONV_WEIGHTS]->packing != NULL;
@@ -243,8 +245,48 @@ static Operand bind_terms(const BindCall *call, const Order *order, int64_t grou
         gemm_batch_starts(binder, groups, gemm.depth * round_up(columns, packed ? PANEL : 1));
     input = arrange_rows(binder, &input, order, 1, &gemm.left_stride);
     if (!packed) weights = binder_arrange(binder, &weights, order->axes);
-    binder_link(binder, (void *)&gemm_bind(call, &gemm, &input, &weights)->output, &terms);
+    Gemm *step = gemm_bind(call, &gemm, &input, &weights);
+    binder_link(binder, (void *)&step->epilogue.bias, bias);
+    binder_link(binder, (void *)&step->output, &terms);
     return terms;
+}
+
+// Whether exactly one term falls on each output.
+static bool windows_tile(const BindCall *call) {
+    const ConvTranspose *conv = call->attributes;
+    const Tensor *input = &call->inputs[CONV_INPUT].tensor;
+    WindowAxis axes[MAX_SPATIAL];
+    conv_transpose_resolve(conv, input, &call->inputs[CONV_WEIGHTS].tensor, axes);
+    for (int i = 0; i < input->rank - 2; i++)
+        if (axes[i].kernel != axes[i].stride || axes[i].dilation != 1 || axes[i].pad_before != 0 ||
+            axes[i].output != axes[i].input * axes[i].stride)
+            return false;
+    return conv->group == 1 && 2 * (input->rank - 1) <= MAX_RANK;
+}
+
+// The product then adds the bias, and its terms are the output in another order.
+static void bind_tiles(const BindCall *call, const Order *order) {
+    const Tensor *input = &call->inputs[CONV_INPUT].tensor,
+                 *weights = &call->inputs[CONV_WEIGHTS].tensor;
+    Operand bias = call->inputs[CONV_BIAS], *output = &call->outputs[0];
+    if (tensor_is_present(&bias.tensor))
+        tensor_broadcast(&bias.tensor, 2, (int64_t[]){count_from(weights, 2), weights->dims[1]});
+    bias = binder_arrange(call->binder, &bias, NULL);
+    Operand terms = bind_terms(call, order, 1, &bias);
+
+    // As [image, filter, y, tap down, x, tap across...]
+    int spatial = input->rank - 2, rank = 2 + 2 * spatial, axes[MAX_RANK] = {0};
+    int64_t dims[MAX_RANK] = {input->dims[0], weights->dims[1]};
+    axes[rank - 1] = 1;
+    for (int i = 0; i < spatial; i++) {
+        dims[axes[1 + i] = 2 + 2 * i] = input->dims[2 + i];
+        dims[axes[1 + spatial + i] = 3 + 2 * i] = weights->dims[2 + i];
+    }
+    terms.tensor = tensor_dense(SARD_FLOAT32, rank, dims, NULL);
+    tensor_set_order(&terms.tensor, axes);
+    Operand arranged = binder_arrange(call->binder, &terms, order_channels_last(rank).axes);
+    tensor_reshape(&arranged.tensor, output->tensor.rank, output->tensor.dims);
+    *output = arranged;
 }
 
 static Status bind(const BindCall *call, Error *error) {
@@ -252,9 +294,13 @@ static Status bind(const BindCall *call, Error *error) {
     if (weights->count == 0) return binder_use_reference(call, error);
     int64_t groups = ((const ConvTranspose *)call->attributes)->group;
     Order order = order_channels_last(weights->rank);
+    if (windows_tile(call)) {
+        bind_tiles(call, &order);
+        return SARD_OK;
+    }
     bool depthwise = is_depthwise(weights, groups);
-    Operand terms =
-        depthwise ? bind_depthwise_terms(call, &order) : bind_terms(call, &order, groups);
+    Operand terms = depthwise ? bind_depthwise_terms(call, &order)
+                              : bind_terms(call, &order, groups, &(Operand){0});
     bind_sums(call, &terms, depthwise ? 1 : groups);
     return SARD_OK;
 }

@@ -83,7 +83,7 @@ typedef struct {
 
 // ---- Element-wise functions (simd/map.c) ----
 
-// A bool is a float that is zero or one. The output may be an operand.
+// The output may be an operand.
 typedef void (*MapKernel)(const Formula *formula, const float *const *operands, float *output,
                           int64_t count);
 
@@ -98,31 +98,33 @@ static inline void map_pair(const MapKernels *map, Function function, const floa
     map->functions[function](&(Formula){function, 0, 0}, (const float *[]){a, b}, output, count);
 }
 
-// ---- Integers (simd/integers.c) ----
+// ---- The same for other types, and tests of floats (simd/loops.c) ----
 
-// Takes three operands, whatever it uses of them. An integer is an int64, and a bool a float.
-typedef void (*WideKernel)(const void *const *operands, void *output, int64_t count);
+// Takes three operands, whatever it uses of them, and the output is none of those.
+typedef void (*Loop)(const void *const *operands, void *output, int64_t count);
 
+enum { LOOP_TYPES = SARD_FLOAT64 + 1 };
+
+// NULL where there is none.
 typedef struct {
-    WideKernel functions[FUNCTION_COUNT]; // NULL where there is none.
-    WideKernel to_float, to_truth, from_float;
-    WideKernel load_flags, store_flags; // Between a bool's byte and its float.
-} IntegerKernels;
+    // By the last operand's type and then the function. No integer divisor may be zero.
+    const Loop *functions[LOOP_TYPES];
+    Loop casts[LOOP_TYPES][LOOP_TYPES]; // As elements_convert.
+} LoopKernels;
 
-// ---- Doubles (simd/doubles.c) ----
+// ---- The product of doubles (simd/doubles.c) ----
 
-// alpha * left @ right + bias, where the right-hand matrix and the output are dense.
+// alpha * left @ right + bias, with some depth. The left-hand rows and the output are dense.
 typedef struct {
     const double *left, *right, *bias; // The bias may be NULL.
     double *output;
-    int64_t depth, columns, left_stride;
+    int64_t rows, depth, columns;
+    int64_t left_stride, right_row_stride, right_column_stride;
     double alpha;
 } DoubleProduct;
 
 typedef struct {
-    WideKernel functions[FUNCTION_COUNT]; // NULL where there is none.
-    WideKernel to_float, from_float;
-    void (*multiply)(const DoubleProduct *product, int64_t first_row, int64_t end_row);
+    void (*multiply)(const DoubleProduct *product);
 } DoubleKernels;
 
 // ---- A few vectors by a matrix that is not packed (simd/thin.c) ----
@@ -148,10 +150,10 @@ typedef struct {
 typedef enum {
     SOFTMAX_PROBABILITIES,
     SOFTMAX_LOGARITHMS,
-    // Probabilities that go straight into a product. Those too small to matter become zero, since
-    // subnormal numbers would make the product ten times slower on some processors.
-    SOFTMAX_WEIGHTS,
+    SOFTMAX_WEIGHTS, // Probabilities for a product, which are never subnormal.
 } SoftmaxForm;
+
+enum { LONGEST_SEARCH = 1 << 24 }; // Positions are counted in floats.
 
 // The output may be the input in each.
 typedef struct {
@@ -159,6 +161,9 @@ typedef struct {
     // result is free of NaN.
     bool (*softmax)(const float *input, float scale, const float *bias, SoftmaxForm form,
                     float *output, int64_t count);
+    // The same for each column, in place and without a scale or a bias.
+    void (*softmax_columns)(SoftmaxForm form, float *scores, int64_t rows, int64_t stride,
+                            int64_t columns);
     // The mean (zero unless centred), and 1 / sqrt(mean square about it + epsilon).
     void (*moments)(const float *input, int64_t count, bool centred, float epsilon, float *mean,
                     float *inverse_deviation);
@@ -171,10 +176,14 @@ typedef struct {
     // (input - means) * factors + bias
     void (*normalize_columns)(const float *input, const float *means, const float *factors,
                               const float *bias, float *output, int64_t count);
-    // REDUCE_SUM, REDUCE_SUM_SQUARE, REDUCE_MAX or REDUCE_MIN: of one row, or of each column.
+    // A sum, sum of squares, L1 norm, product, maximum or minimum: of one row, or of each column.
     float (*reduce_row)(Reduction reduction, const float *input, int64_t count);
     void (*reduce_columns)(Reduction reduction, const float *input, int64_t rows, int64_t stride,
                            float *output, int64_t columns);
+    // Likewise, where the extreme lies.
+    int64_t (*search_row)(const ArgExtreme *search, const float *input, int64_t count);
+    void (*search_columns)(const ArgExtreme *search, const float *input, int64_t rows,
+                           int64_t stride, int64_t *output, int64_t columns);
 } RowKernels;
 
 // ---- Windows over channels-last images (simd/sliding.c) ----
@@ -285,7 +294,7 @@ typedef struct {
     const GemmKernels *gemm;
     const HalfKernels *halves;
     const MapKernels *map;
-    const IntegerKernels *integers;
+    const LoopKernels *loops;
     const DoubleKernels *doubles;
     const ThinKernels *thin;
     const RowKernels *rows;

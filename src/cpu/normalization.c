@@ -1,4 +1,4 @@
-// Softmax and the normalisations, row by row.
+// The normalisations, row by row.
 #include "ops/normalization.h"
 
 #include "cpu/group_normalization.h"
@@ -22,14 +22,14 @@ static Status run(const void *arguments, const StepContext *context, Error *erro
 }
 
 // Adds a step whose rows are the last axes of the order, and gives the output that order.
-static Rows *add_step(const BindCall *call, const char *name, const Order *order, int row_axes,
+static Rows *add_step(const BindCall *call, const Order *order, int row_axes,
                       void (*work)(const void *arguments, Share share)) {
     int64_t stride, length = 1;
     Operand input = arrange_rows(call->binder, &call->inputs[0], order, row_axes, &stride);
     for (int i = input.tensor.rank - row_axes; i < input.tensor.rank; i++)
         length *= input.tensor.dims[order->axes[i]];
     binder_allocate(call->binder, &call->outputs[0], order->axes);
-    Rows *step = BINDER_STEP(call->binder, name, run, Rows);
+    Rows *step = BINDER_STEP(call->binder, "normalize", run, Rows);
     *step = (Rows){.kernels = cpu_of(call)->kernels->rows,
                    .attributes = call->attributes,
                    .rows = input.tensor.count / length,
@@ -40,24 +40,6 @@ static Rows *add_step(const BindCall *call, const char *name, const Order *order
     binder_link(call->binder, (void *)&step->output, &call->outputs[0]);
     binder_count_operations(call->binder, 5.0 * (double)input.tensor.count);
     return step;
-}
-
-static void softmax_rows(const void *arguments, Share share) {
-    const Rows *step = arguments;
-    const Softmax *softmax = step->attributes;
-    SoftmaxForm form = softmax->logarithm ? SOFTMAX_LOGARITHMS : SOFTMAX_PROBABILITIES;
-    for (int64_t row = share.first; row < share.end; row++)
-        step->kernels->softmax(step->input + row * step->input_stride, 1, NULL, form,
-                               step->output + row * step->length, step->length);
-}
-
-static Status bind_softmax(const BindCall *call, Error *error) {
-    (void)error;
-    const Tensor *input = &call->inputs[0].tensor;
-    int axis = axis_wrap(((const Softmax *)call->attributes)->axis, input->rank);
-    Order order = order_with_last(input, 1u << axis);
-    add_step(call, "softmax", &order, 1, softmax_rows);
-    return SARD_OK;
 }
 
 static void normalize_layers(const void *arguments, Share share) {
@@ -94,7 +76,7 @@ static Status bind_layer_normalization(const BindCall *call, Error *error) {
         !as_one_row(call->binder, input, axis, &bias))
         return binder_use_reference(call, error);
     Order order = order_with_last(input, ~0u << axis);
-    Rows *step = add_step(call, "normalize", &order, input->rank - axis, normalize_layers);
+    Rows *step = add_step(call, &order, input->rank - axis, normalize_layers);
     binder_link(call->binder, (void *)&step->scale, &scale);
     binder_link(call->binder, (void *)&step->bias, &bias);
     return SARD_OK;
@@ -125,7 +107,7 @@ static Status bind_group_normalization(const BindCall *call, Error *error) {
         return SARD_OK;
     }
     Order order = order_with_last(input, ~0u);
-    Rows *step = add_step(call, "normalize", &order, input->rank, normalize_groups);
+    Rows *step = add_step(call, &order, input->rank, normalize_groups);
     step->channels = input->dims[1];
     step->groups = groups ? groups : step->channels;
     step->rows = input->dims[0] * step->groups;
@@ -142,8 +124,6 @@ static bool accepts_all_floats(const Node *node) {
 }
 
 const CpuOperator cpu_normalization[] = {
-    {"Softmax", accepts_all_floats, NULL, {bind_softmax}},
-    {"LogSoftmax", accepts_all_floats, NULL, {bind_softmax}},
     {"LayerNormalization", accepts_all_floats, NULL, {bind_layer_normalization}},
     {"RMSNormalization", accepts_all_floats, NULL, {bind_layer_normalization}},
     {"GroupNormalization", accepts_all_floats, NULL, {bind_group_normalization}},

@@ -1,27 +1,31 @@
 // Element-wise operators, alone or in chains, as one pass over blocks that stay in the first-level
-// cache. Inside, an integer is an int64, a double stays one, and everything else is a float, a bool
-// being zero or one.
-#include "cpu/backend.h"
+// cache. Inside, an element is a bool, an int32, an int64, a float or a double.
+#include "cpu/blocks.h"
 
-enum { BLOCK = 512, MAX_REGISTERS = MAX_POINTWISE_INPUTS + MAX_POINTWISE_INSTRUCTIONS };
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
 
-// The spare line keeps neighbouring blocks out of each other's cache sets.
-typedef union {
-    float floats[BLOCK];
-    int64_t integers[BLOCK + CACHE_LINE / sizeof(int64_t)];
-} Block;
+enum { MAX_REGISTERS = MAX_POINTWISE_INPUTS + MAX_POINTWISE_INSTRUCTIONS };
+
+// The spare line keeps neighbouring registers out of each other's cache sets.
+typedef struct {
+    int64_t elements[BLOCK + CACHE_LINE / sizeof(int64_t)];
+} Register;
+
+typedef enum { BY_NOTHING, BY_CAST, BY_MAP, BY_LOOP, BY_REFERENCE } Method;
 
 typedef struct {
-    MapKernel on_floats; // One of the two is set.
-    WideKernel on_wide;
+    Method method;
     Formula formula;
     int operands[3];
-    ElementType type; // Of the result.
+    ElementType from;        // The inner type of the last operand.
+    ElementType type, inner; // Of the result.
 } Operation;
 
 typedef struct {
     const Kernels *kernels;
-    Tensor *tensors; // The output and then the inputs, broadcast and coalesced.
+    Blocks blocks; // Of the output and then the inputs.
     int input_count;
     Operation *operations;
     int count;
@@ -29,69 +33,49 @@ typedef struct {
 
 // ---- Choosing ----
 
-static bool is_native(ElementType type) { return type == SARD_FLOAT32 || type == SARD_BOOL; }
-
-static bool is_integer(ElementType type) {
-    return type_in(type, TYPES_INTEGER) && type != SARD_UINT64 && element_infos[type].bits >= 8;
+// What a type is held as inside, if it can be.
+static inline ElementType inner_type(ElementType type) {
+    if (type == SARD_BOOL || type == SARD_FLOAT64) return type;
+    if (type_in(type, TYPES_FLOAT)) return SARD_FLOAT32;
+    if (type == SARD_INT64 || type == SARD_UINT32) return SARD_INT64;
+    return element_infos[type].wide == SARD_INT64 ? SARD_INT32 : SARD_UNDEFINED;
 }
 
-// What a type is held as inside.
-static ElementType inner_type(ElementType type) {
-    return is_integer(type) ? SARD_INT64 : type == SARD_FLOAT64 ? type : SARD_FLOAT32;
+// Whether going through the inner type gives what a direct cast does.
+static bool rounds_once(ElementType from, ElementType to) {
+    if (type_in(to, TYPES_INTEGER)) return element_infos[to].bits >= 8;
+    return to == inner_type(to) || from == SARD_FLOAT32 || from == SARD_BOOL ||
+           (to == SARD_FLOAT16 && from != SARD_FLOAT64);
 }
 
-// For the functions of one operand that have no vector form.
-static void map_by_reference(const Formula *formula, const float *const *operands, float *output,
-                             int64_t count) {
-    double numbers[BLOCK];
-    elements_convert(SARD_FLOAT32, operands[0], SARD_FLOAT64, numbers, (size_t)count);
-    formula_apply(formula, numbers, (size_t)count);
-    elements_convert(SARD_FLOAT64, numbers, SARD_FLOAT32, output, (size_t)count);
+static Method method_of(const Kernels *kernels, const Operation *operation, ElementType first) {
+    Function function = operation->formula.function;
+    ElementType from = operation->from;
+    if (!operation->inner || !rounds_once(from, operation->type)) return BY_NOTHING;
+    if (function == FUNCTION_CAST || function == FUNCTION_IDENTITY) return BY_CAST;
+    if (function == FUNCTION_POW && first != from) return BY_NOTHING;
+    if (from == SARD_FLOAT32 && kernels->map->functions[function]) return BY_MAP;
+    if (kernels->loops->functions[from][function]) return BY_LOOP;
+    return function_arity(function) == 1 && type_in(from, TYPES_FLOAT) ? BY_REFERENCE : BY_NOTHING;
 }
 
-static void choose_cast(const Kernels *kernels, ElementType from, Operation *operation) {
-    ElementType to = operation->type;
-    const IntegerKernels *integers = kernels->integers;
-    if (from == SARD_FLOAT64 || to == SARD_FLOAT64) {
-        if (is_native(from)) operation->on_wide = kernels->doubles->from_float;
-        if (to == SARD_FLOAT32) operation->on_wide = kernels->doubles->to_float;
-    } else if (is_integer(from)) {
-        operation->on_wide = is_integer(to)    ? integers->functions[FUNCTION_IDENTITY]
-                             : to == SARD_BOOL ? integers->to_truth
-                                               : integers->to_float;
-    } else if (is_native(from) && is_integer(to)) {
-        operation->on_wide = integers->from_float;
-    } else if (is_native(from) || (to == SARD_FLOAT32 && element_infos[from].wide)) {
-        // Loading has converted to float. Either of a number and itself is its truth.
-        operation->on_floats =
-            kernels->map->functions[to == SARD_BOOL ? FUNCTION_OR : FUNCTION_IDENTITY];
+// `types` are the inner ones of the inputs, and get those of the results. False if an instruction
+// cannot run here.
+static bool choose_operations(const Kernels *kernels, const Pointwise *chain, ElementType *types,
+                              int input_count, Operation *operations) {
+    for (int i = 0; i < chain->count; i++) {
+        const Instruction *instruction = &chain->instructions[i];
+        Operation *operation = &operations[i];
+        *operation = (Operation){.formula = instruction->formula, .type = instruction->type};
+        int last = function_arity(instruction->formula.function) - 1;
+        for (int j = 0; j < 3; j++)
+            operation->operands[j] = instruction->operands[minimum(j, last)];
+        operation->from = types[operation->operands[2]];
+        operation->inner = types[input_count + i] = inner_type(instruction->type);
+        operation->method = method_of(kernels, operation, types[operation->operands[0]]);
+        if (operation->method == BY_NOTHING) return false;
     }
-}
-
-// Has neither kernel if the instruction cannot run here. `types` are those of the registers.
-static Operation operation_of(const Kernels *kernels, const Instruction *instruction,
-                              const ElementType *types) {
-    Operation operation = {.formula = instruction->formula, .type = instruction->type};
-    Function function = instruction->formula.function;
-    bool all_native = true, all_integers = true, all_doubles = true;
-    for (int i = 0; i < 3; i++) {
-        operation.operands[i] = instruction->operands[minimum(i, function_arity(function) - 1)];
-        all_native &= is_native(types[operation.operands[i]]);
-        all_doubles &= types[operation.operands[i]] == SARD_FLOAT64;
-        all_integers &=
-            is_integer(types[operation.operands[i]]) || (function == FUNCTION_WHERE && i == 0);
-    }
-    bool narrows = function == FUNCTION_CAST && all_native && type_is_half(operation.type);
-    if (!is_native(operation.type) && !is_integer(operation.type) &&
-        operation.type != SARD_FLOAT64 && !narrows)
-        return operation;
-    if (function == FUNCTION_CAST) choose_cast(kernels, types[operation.operands[0]], &operation);
-    else if (all_doubles) operation.on_wide = kernels->doubles->functions[function];
-    else if (all_integers) operation.on_wide = kernels->integers->functions[function];
-    else if (all_native && kernels->map->functions[function])
-        operation.on_floats = kernels->map->functions[function];
-    else if (all_native && function_arity(function) == 1) operation.on_floats = map_by_reference;
-    return operation;
+    return true;
 }
 
 // A lone operator is a chain of one, which is written to `single`.
@@ -109,146 +93,127 @@ static bool accepts(const Node *node) {
     Pointwise chain = chain_of(node, &single);
     if (chain.count == 0) return false;
     ElementType types[MAX_REGISTERS];
-    for (int i = 0; i < node->input_count; i++) {
-        types[i] = node->inputs[i]->shape.type;
-        if (!element_infos[types[i]].wide) return false;
-    }
-    for (int i = 0; i < chain.count; i++) {
-        Operation operation = operation_of(&kernels_portable, &chain.instructions[i], types);
-        if (!operation.on_floats && !operation.on_wide) return false;
-        types[node->input_count + i] = operation.type;
-    }
-    return true;
+    for (int i = 0; i < node->input_count; i++)
+        if (!(types[i] = inner_type(node->inputs[i]->shape.type))) return false;
+    Operation operations[MAX_POINTWISE_INSTRUCTIONS];
+    return choose_operations(&kernels_portable, &chain, types, node->input_count, operations);
 }
 
 // ---- Running ----
 
-static void convert(WideKernel kernel, const void *source, void *target, int64_t count) {
-    kernel((const void *[]){source, source, source}, target, count);
+static void convert(const Kernels *kernels, ElementType from, const void *source, ElementType to,
+                    void *target, int64_t count) {
+    Loop loop = maximum(from, to) < LOOP_TYPES ? kernels->loops->casts[from][to] : NULL;
+    if (loop) loop((const void *[]){source, source, source}, target, count);
+    else if (from == to) memcpy(target, source, (size_t)count * element_size(to));
+    else if (type_is_half(from) || type_is_half(to))
+        kernels->halves->convert(from, source, to, target, count);
+    else elements_convert(from, source, to, target, (size_t)count);
 }
 
-// Brings some of an input's elements into their inner type.
-static void load_run(const Chain *chain, ElementType type, const char *source, int64_t stride,
-                     int64_t count, void *target) {
-    size_t size = element_size(type);
-    if (type == SARD_FLOAT32 && stride == 0) {
-        chain->kernels->map->fill(*(const float *)source, target, count);
-        return;
-    }
-    Block dense;
-    bool is_inner = type == inner_type(type);
-    if (stride != 1 || is_inner) {
-        elements_copy(source, stride, is_inner ? target : &dense, 1, count, size);
-        source = (const char *)&dense;
-    }
-    if (type == SARD_BOOL) convert(chain->kernels->integers->load_flags, source, target, count);
-    else if (!is_inner && is_integer(type))
-        element_infos[type].widen(source, target, (size_t)count);
-    else if (type_is_half(type))
-        chain->kernels->halves->convert(type, source, SARD_FLOAT32, target, count);
-    else if (!is_inner) elements_convert(type, source, SARD_FLOAT32, target, (size_t)count);
+static const void *load(const Kernels *kernels, const Blocked *input, int64_t start, int64_t count,
+                        Register *own, Register *spare) {
+    ElementType type = input->starts.type, inner = inner_type(type);
+    if (type == inner) return block_gather(input, start, count, own);
+    convert(kernels, type, block_gather(input, start, count, spare), inner, own, count);
+    return own;
 }
 
-// The input for a stretch of the output: where it lies, or else gathered into the block.
-static const void *load(const Chain *chain, const Tensor *input, int64_t position, int64_t count,
-                        Block *block) {
-    int last = input->rank - 1;
-    int64_t size = (int64_t)element_size(input->type),
-            inner_size = (int64_t)element_size(inner_type(input->type));
-    int64_t length = input->dims[last], column = last ? position % length : position;
-    int64_t offset = last ? tensor_offset(input, position) : position * input->strides[0];
-    bool in_one_row = column + count <= length;
-    if (input->type == inner_type(input->type) && input->strides[last] == 1 &&
-        (in_one_row || tensor_is_dense(input)))
-        return (const char *)input->data + offset * size;
+static bool divides_by_zero(const Kernels *kernels, const Operation *operation,
+                            const void *divisors, int64_t count, Register *spare) {
+    Function function = operation->formula.function;
+    if (function < FUNCTION_DIV || function > FUNCTION_FMOD || operation->from == SARD_FLOAT64)
+        return false;
+    convert(kernels, operation->from, divisors, SARD_BOOL, spare, count);
+    return memchr(spare, 0, (size_t)count);
+}
 
-    int64_t row = in_one_row ? 0 : position / length % input->dims[last - 1];
-    for (int64_t done = 0;;) {
-        int64_t run = minimum(length - column, count - done);
-        load_run(chain, input->type, (const char *)input->data + offset * size,
-                 input->strides[last], run, (char *)block + done * inner_size);
-        done += run;
-        if (done == count) return block;
-        offset += input->strides[last - 1] - column * input->strides[last];
-        column = 0;
-        if (++row < input->dims[last - 1]) continue;
-        offset = tensor_offset(input, position + done);
-        row = 0;
+// False for an integer division by zero.
+static bool apply(const Kernels *kernels, const Operation *operation, const void *const *values,
+                  void *result, int64_t count, Register *spare) {
+    const void *x = values[operation->operands[0]], *y = values[operation->operands[1]],
+               *z = values[operation->operands[2]];
+    const Formula *formula = &operation->formula;
+    switch (operation->method) {
+    case BY_MAP:
+        kernels->map->functions[formula->function](formula, (const float *[]){x, y}, result, count);
+        return true;
+    case BY_LOOP:
+        if (divides_by_zero(kernels, operation, y, count, spare)) return false;
+        kernels->loops->functions[operation->from][formula->function]((const void *[]){x, y, z},
+                                                                      result, count);
+        return true;
+    case BY_REFERENCE:
+        convert(kernels, operation->from, x, SARD_FLOAT64, spare, count);
+        formula_apply(formula, (double *)spare, (size_t)count);
+        convert(kernels, SARD_FLOAT64, spare, operation->inner, result, count);
+        return true;
+    default: convert(kernels, operation->from, x, operation->inner, result, count); return true;
     }
 }
 
-static bool is_uniform(const Tensor *input) {
-    for (int i = 0; i < input->rank; i++)
-        if (input->strides[i] != 0 && input->dims[i] > 1) return false;
+// The register after those of the instructions is spare.
+static bool compute_block(const Chain *chain, const void **values, Register *registers,
+                          void *target, int64_t count) {
+    Register *spare = &registers[chain->input_count + chain->count];
+    for (int i = 0, own = chain->input_count; i < chain->count; i++, own++) {
+        const Operation *operation = &chain->operations[i];
+        ElementType type = operation->type, inner = operation->inner;
+        bool last = i == chain->count - 1;
+        void *result = last && type == inner ? target : &registers[own];
+        if (!apply(chain->kernels, operation, values, result, count, spare)) return false;
+        values[own] = result;
+        if (type == inner) continue;
+        // A narrower type wraps around, or rounds, after each operation.
+        convert(chain->kernels, inner, result, type, last ? target : spare, count);
+        if (!last) convert(chain->kernels, type, spare, inner, result, count);
+    }
     return true;
 }
 
-static void apply(const Operation *operation, const void *const *registers, void *result,
-                  int64_t count) {
-    const void *x = registers[operation->operands[0]], *y = registers[operation->operands[1]],
-               *z = registers[operation->operands[2]];
-    if (operation->on_floats)
-        operation->on_floats(&operation->formula, (const float *[]){x, y, z}, result, count);
-    else operation->on_wide((const void *[]){x, y, z}, result, count);
-}
+typedef struct {
+    const Chain *chain;
+    atomic_bool *failed;
+} Job;
 
-static void compute_block(const Chain *chain, const void **registers, Block *blocks,
-                          int64_t position, int64_t count) {
-    const Tensor *output = &chain->tensors[0];
-    char *target = (char *)output->data + position * (int64_t)element_size(output->type);
-    for (int i = 0, own = chain->input_count; i < chain->count; i++, own++) {
-        const Operation *operation = &chain->operations[i];
-        const ElementInfo *info = &element_infos[operation->type];
-        bool last = i == chain->count - 1,
-             is_inner = operation->type == inner_type(operation->type);
-        void *result = last && is_inner ? (void *)target : &blocks[own];
-        apply(operation, registers, result, count);
-        registers[own] = result;
-        if (operation->type == SARD_BOOL) {
-            if (last) convert(chain->kernels->integers->store_flags, result, target, count);
-        } else if (type_is_half(operation->type)) {
-            Block narrow;
-            chain->kernels->halves->convert(SARD_FLOAT32, result, operation->type,
-                                            last ? (void *)target : &narrow, count);
-            if (!last)
-                chain->kernels->halves->convert(operation->type, &narrow, SARD_FLOAT32, result,
-                                                count);
-        } else if (!is_inner) { // A narrower integer wraps around after each operation.
-            Block narrow;
-            info->narrow(result, last ? (void *)target : &narrow, (size_t)count);
-            if (!last) info->widen(&narrow, result, (size_t)count);
+// Where an input's register was last loaded from. What is broadcast over the blocks stays there.
+typedef struct {
+    int64_t start, count;
+} Held;
+
+static void run_share(const void *argument, Share share) {
+    const Job *job = argument;
+    const Chain *chain = job->chain;
+    const Blocked *tensors = chain->blocks.tensors;
+    const Tensor *output = &tensors[0].starts;
+    int axis = output->rank - 1;
+    Register *registers = (Register *)share.scratch;
+    const void *values[MAX_REGISTERS];
+    Held held[MAX_POINTWISE_INPUTS] = {{0}};
+    int64_t starts[1 + MAX_POINTWISE_INPUTS] = {0}, left = 0; // Blocks along the axis.
+    for (int64_t index = share.first; index < share.end; index++, left--) {
+        for (int i = 0; i <= chain->input_count; i++)
+            starts[i] = left ? starts[i] + tensors[i].starts.strides[axis]
+                             : tensor_offset(&tensors[i].starts, index);
+        if (!left) left = output->dims[axis] - index % output->dims[axis];
+        int64_t count = left > 1 ? chain->blocks.size : chain->blocks.last_size;
+        for (int i = 0; i < chain->input_count; i++) {
+            if (starts[1 + i] == held[i].start && count <= held[i].count) continue;
+            held[i] = (Held){starts[1 + i], count};
+            values[i] = load(chain->kernels, &tensors[1 + i], held[i].start, count, &registers[i],
+                             &registers[chain->input_count + chain->count]);
         }
-    }
-}
-
-static void run_share(const void *arguments, Share share) {
-    const Chain *chain = arguments;
-    const Tensor *inputs = chain->tensors + 1;
-    Block *blocks = (Block *)share.scratch;
-    const void *registers[MAX_REGISTERS] = {0};
-    bool uniform[MAX_POINTWISE_INPUTS];
-    for (int i = 0; i < chain->input_count; i++) {
-        registers[i] = &blocks[i];
-        uniform[i] = is_uniform(&inputs[i]);
-        if (uniform[i])
-            load_run(chain, inputs[i].type, inputs[i].data, 0,
-                     minimum(share.end - share.first, BLOCK), &blocks[i]);
-    }
-    // Long rows are taken one at a time, so that what is broadcast over them need not be gathered.
-    int64_t length = chain->tensors[0].dims[chain->tensors[0].rank - 1];
-    for (int64_t position = share.first, count; position < share.end; position += count) {
-        count = minimum(share.end - position, BLOCK);
-        if (length >= BLOCK / 2) count = minimum(count, length - position % length);
-        for (int i = 0; i < chain->input_count; i++)
-            if (!uniform[i]) registers[i] = load(chain, &inputs[i], position, count, &blocks[i]);
-        compute_block(chain, registers, blocks, position, count);
+        char *target = (char *)output->data + starts[0] * (int64_t)element_size(output->type);
+        if (!compute_block(chain, values, registers, target, count)) *job->failed = true;
     }
 }
 
 static Status run(const void *arguments, const StepContext *context, Error *error) {
-    (void)error;
     const Chain *chain = arguments;
-    cpu_parallel(context, chain->tensors[0].count, chain->count, run_share, chain);
+    atomic_bool failed = false;
+    cpu_parallel(context, chain->blocks.tensors[0].starts.count, chain->blocks.size * chain->count,
+                 run_share, &(Job){chain, &failed});
+    REQUIRE(!failed, error, "an integer is divided by zero");
     return SARD_OK;
 }
 
@@ -261,38 +226,63 @@ static int64_t distinct_count(const Tensor *tensor) {
     return count;
 }
 
+// Whether reading it in that order would take each element from another line of a large tensor.
+static bool lies_across(const Tensor *input, const Tensor *output) {
+    enum { LARGE = 16384 };
+    Tensor pair[] = {*output, *input};
+    if (input->count < LARGE || distinct_count(input) < input->count) return false;
+    tensors_coalesce(pair, 2);
+    int last = pair[1].rank - 1;
+    return last > 0 && llabs(pair[1].strides[last]) >= PANEL && pair[1].dims[last] >= PANEL;
+}
+
 void cpu_bind_pointwise(Binder *binder, const Instruction *instructions, int count,
                         const Operand *inputs, int input_count, Operand *output) {
+    Operand operands[MAX_POINTWISE_INPUTS];
+    ElementType types[MAX_REGISTERS];
+    const Tensor *leader = &output->tensor; // The output follows the largest input's layout.
+    for (int i = 0; i < input_count; i++) {
+        operands[i] = inputs[i];
+        types[i] = inner_type(inputs[i].tensor.type);
+        tensor_broadcast(&operands[i].tensor, output->tensor.rank, output->tensor.dims);
+        if (i == 0 || distinct_count(&operands[i].tensor) > distinct_count(leader))
+            leader = &operands[i].tensor;
+    }
+    Order order = order_with_last(leader, 0);
+    binder_allocate(binder, output, order.axes);
+    Tensor tensors[1 + MAX_POINTWISE_INPUTS];
+    tensors[0] = output->tensor;
+    for (int i = 0; i < input_count; i++) {
+        if (lies_across(&operands[i].tensor, &output->tensor))
+            operands[i] = binder_arrange(binder, &operands[i], order.axes);
+        tensors[1 + i] = operands[i].tensor;
+        operands[i].tensor.count = inputs[i].tensor.count; // What is read.
+    }
+    tensors_coalesce(tensors, 1 + input_count);
+
     Chain *chain = BINDER_STEP(binder, "pointwise", run, Chain);
     Arena *arena = binder_arena(binder);
     *chain = (Chain){.kernels = ((const Cpu *)binder_backend(binder))->kernels,
-                     .tensors = arena_reserve(arena, (size_t)input_count + 1, sizeof(Tensor)),
+                     .blocks = blocks_cut(arena, tensors, 1 + input_count),
                      .input_count = input_count,
                      .operations = arena_reserve(arena, (size_t)count, sizeof(Operation)),
                      .count = count};
-    ElementType types[MAX_REGISTERS];
-    for (int i = 0; i < input_count; i++) types[i] = inputs[i].tensor.type;
-    for (int i = 0; i < count; i++) {
-        chain->operations[i] = operation_of(chain->kernels, &instructions[i], types);
-        types[input_count + i] = instructions[i].type;
-    }
-
-    // The output follows the layout of the largest input.
-    const Tensor *leader = &chain->tensors[1];
-    for (int i = 0; i < input_count; i++) {
-        Tensor *tensor = &chain->tensors[1 + i];
-        *tensor = inputs[i].tensor;
-        tensor_broadcast(tensor, output->tensor.rank, output->tensor.dims);
-        if (distinct_count(tensor) > distinct_count(leader)) leader = tensor;
-    }
-    binder_allocate(binder, output, order_with_last(leader, 0).axes);
-    chain->tensors[0] = output->tensor;
-    tensors_coalesce(chain->tensors, input_count + 1);
-    binder_link(binder, (void *)&chain->tensors[0].data, output);
-    for (int i = 0; i < input_count; i++)
-        binder_link(binder, (void *)&chain->tensors[1 + i].data, &inputs[i]);
-    binder_need_scratch(binder, (size_t)(input_count + count) * sizeof(Block));
+    choose_operations(chain->kernels, &(Pointwise){.instructions = instructions, .count = count},
+                      types, input_count, chain->operations);
+    for (int i = 0; i <= input_count; i++)
+        binder_link(binder, (void *)&chain->blocks.tensors[i].starts.data,
+                    i ? &operands[i - 1] : output);
+    binder_need_scratch(binder, (size_t)(input_count + count + 1) * sizeof(Register));
     binder_count_operations(binder, (double)output->tensor.count * count);
+}
+
+Operand cpu_bind_cast(Binder *binder, const Operand *operand, ElementType type) {
+    Operand cast = *operand;
+    if (operand->tensor.type == type) return cast;
+    cast.tensor.type = type;
+    cpu_bind_pointwise(binder, &(Instruction){{.function = FUNCTION_CAST}, type, {0}}, 1, operand,
+                       1, &cast);
+    return cast;
 }
 
 static Status bind(const BindCall *call, Error *error) {

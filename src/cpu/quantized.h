@@ -34,6 +34,9 @@ static inline bool is_single_or_absent(const Value *value) {
     return !value || (value->shape.rank != RANK_UNKNOWN && dim_is(shape_count(&value->shape), 1));
 }
 
+// Binds QuantizeLinear or DequantizeLinear as an element-wise chain.
+Status quantized_chain_bind(const BindCall *call, Error *error);
+
 // ---- Bytes under a window (quantized_image.c) ----
 
 // An image's batch and spatial axes, or a matrix's batches and rows, are all axes of a window here.

@@ -1,5 +1,5 @@
-// Quantising and dequantising with one scale, and arithmetic between the two. Each keeps the order
-// that its input has in memory.
+// Quantising to bytes and dequantising from them, and arithmetic between the two. Each keeps the
+// order that its input has in memory.
 #include "cpu/quantized.h"
 
 // Floats between the stages stay in the first-level cache.
@@ -17,7 +17,15 @@ typedef struct {
     Side inputs[2], output;
     const Requantize *arithmetic; // Or NULL.
     int64_t count;
+    int64_t run, scales; // Each run of so many elements takes the next of so many scales.
 } Conversion;
+
+static Quantization quantization_at(const Side *side, int64_t index) {
+    LinkedQuantization linked = side->quantization;
+    linked.scale += index;
+    if (linked.zero) linked.zero += index;
+    return quantization_read(&linked);
+}
 
 static void compute(const Conversion *step, float (*floats)[BLOCK], int64_t count) {
     const MapKernel *functions = step->kernels->map->functions;
@@ -33,19 +41,21 @@ static void convert_blocks(const void *arguments, Share share) {
     const Conversion *step = arguments;
     const QuantizeKernels *kernels = step->kernels->quantize;
     _Alignas(CACHE_LINE) float buffers[2][BLOCK];
-    for (int64_t first = share.first * BLOCK; first < share.end * BLOCK; first += BLOCK) {
-        int64_t count = minimum(step->count - first, BLOCK);
+    int64_t end = minimum(share.end * BLOCK, step->count);
+    for (int64_t first = share.first * BLOCK, count; first < end; first += count) {
+        int64_t scale = first / step->run % step->scales;
+        count = minimum(minimum(end - first, BLOCK), step->run - first % step->run);
         float *floats = buffers[0];
         if (step->inputs[0].is_float) floats = (float *)step->inputs[0].data + first;
         if (step->output.is_float) floats = (float *)step->output.data + first;
         for (int i = 0; i < 2; i++)
             if (step->inputs[i].data && !step->inputs[i].is_float)
                 kernels->dequantize((const uint8_t *)step->inputs[i].data + first,
-                                    quantization_read(&step->inputs[i].quantization),
+                                    quantization_at(&step->inputs[i], scale),
                                     i ? buffers[1] : floats, count);
         if (step->arithmetic) compute(step, buffers, count);
         if (!step->output.is_float)
-            kernels->quantize(floats, quantization_read(&step->output.quantization),
+            kernels->quantize(floats, quantization_at(&step->output, scale),
                               (uint8_t *)step->output.data + first, count);
     }
 }
@@ -106,7 +116,9 @@ static void link_side(Binder *binder, Side *side, const Operand *operand, const 
 static Conversion *add_conversion(const BindCall *call, const char *name,
                                   const Operand *output_scale) {
     Conversion *step = BINDER_STEP(call->binder, name, run_conversion, Conversion);
-    *step = (Conversion){.kernels = cpu_of(call)->kernels, .count = call->outputs[0].tensor.count};
+    int64_t count = call->outputs[0].tensor.count;
+    *step =
+        (Conversion){.kernels = cpu_of(call)->kernels, .count = count, .run = count, .scales = 1};
     link_side(call->binder, &step->output, &call->outputs[0], output_scale);
     return step;
 }
@@ -117,17 +129,30 @@ static bool accepts_linear(const Node *node) {
     ElementType precision = ((const Quantize *)node->attributes)->precision;
     const Value *scale = node->inputs[QUANTIZE_SCALE];
     TypeSet types = TYPE_BIT(node->inputs[0]->shape.type) | TYPE_BIT(node->outputs[0]->shape.type);
-    return (types & TYPES_BYTE) && (types & TYPE_BIT(SARD_FLOAT32)) && is_single_or_absent(scale) &&
+    return (types & TYPES_BYTE) && (types & TYPE_BIT(SARD_FLOAT32)) &&
            scale->shape.type == SARD_FLOAT32 && (!precision || precision == SARD_FLOAT32);
 }
 
 static Status bind_linear(const BindCall *call, Error *error) {
-    (void)error;
+    enum { LEAST_RUN = 64 };
+    const Quantize *quantize = call->attributes;
     Operand input = call->inputs[QUANTIZE_INPUT];
-    const Operand *scale = &call->inputs[QUANTIZE_SCALE];
+    Tensor dense = input.tensor;
+    tensor_set_order(&dense, order_with_last(&dense, 0).axes);
+    int64_t scales = call->inputs[QUANTIZE_SCALE].tensor.count, run = dense.count;
+    if (scales > 1)
+        run = dense.strides[dense.rank == 1 ? 0 : axis_wrap(quantize->axis, dense.rank)];
+    if (scales > 1 && (quantize->block_size || run < LEAST_RUN))
+        return quantized_chain_bind(call, error);
+
+    Operand scale[2];
+    for (int i = 0; i < 2; i++)
+        scale[i] = binder_arrange(call->binder, &call->inputs[QUANTIZE_SCALE + i], NULL);
     arrange_alike(call, &input, 1);
     Conversion *step =
         add_conversion(call, input.tensor.type == SARD_FLOAT32 ? "quantize" : "dequantize", scale);
+    step->run = run;
+    step->scales = scales;
     link_side(call->binder, &step->inputs[0], &input, scale);
     return SARD_OK;
 }
@@ -222,11 +247,6 @@ static Status run_ranging(const void *arguments, const StepContext *context, Err
     return SARD_OK;
 }
 
-static bool accepts_any(const Node *node) {
-    (void)node;
-    return true;
-}
-
 static Status bind_dynamic(const BindCall *call, Error *error) {
     if (call->inputs[0].tensor.count == 0) return binder_use_reference(call, error);
     Operand input = call->inputs[0];
@@ -246,7 +266,7 @@ const CpuOperator cpu_quantized_elements[] = {
     {"QuantizeLinear", accepts_linear, NULL, {bind_linear}},
     {"DequantizeLinear", accepts_linear, NULL, {bind_linear}},
     {"Requantize", accepts_arithmetic, NULL, {bind_arithmetic}},
-    {"LookUp", accepts_any, NULL, {bind_look_up}},
-    {"DynamicQuantizeLinear", accepts_any, NULL, {bind_dynamic}},
+    {"LookUp", cpu_accepts_all, NULL, {bind_look_up}},
+    {"DynamicQuantizeLinear", cpu_accepts_all, NULL, {bind_dynamic}},
     {0},
 };

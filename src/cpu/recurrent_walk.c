@@ -227,13 +227,12 @@ typedef struct {
 static Block lane_at(const Job *job, int64_t lane, int thread) {
     const Walk *walk = job->walk;
     int64_t first_row = lane / walk->directions * job->lane_rows;
-    return (Block){
-        .walk = walk,
-        .direction = lane % walk->directions,
-        .first_row = first_row,
-        .rows = minimum(walk->batch - first_row, job->lane_rows),
-        .step = job->step,
-        .gates = (void *)(job->context->scratch + (size_t)thread * job->context->scratch_stride)};
+    return (Block){.walk = walk,
+                   .direction = lane % walk->directions,
+                   .first_row = first_row,
+                   .rows = minimum(walk->batch - first_row, job->lane_rows),
+                   .step = job->step,
+                   .gates = (void *)step_scratch(job->context, thread)};
 }
 
 static void run_lane(const void *argument, int64_t lane, int thread) {

@@ -1,91 +1,60 @@
-// Sums, means, norms, maxima and minima of floats.
-#include "cpu/backend.h"
+// The Reduce operators on floats, and the maxima and minima of what fits a float.
+#include "cpu/lines.h"
 
+#include <float.h>
 #include <math.h>
 
-// A wide reduction is cut into strips of this many columns.
-enum { STRIP = 64, SHORT_ROW = 15 };
-
-// The input is dense as [outer, reduced, inner], and the output as [outer, inner].
-typedef struct {
-    const Kernels *kernels;
-    Reduction reduction;
-    const float *input;
-    float *output;
-    int64_t outer, reduced, inner;
-} Reducing;
-
-static bool accepts(const Node *node) {
-    const Reduce *reduce = node_reduce(node);
-    uint32_t known = 1u << REDUCE_SUM | 1u << REDUCE_MEAN | 1u << REDUCE_MAX | 1u << REDUCE_MIN |
-                     1u << REDUCE_L2 | 1u << REDUCE_SUM_SQUARE;
-    return reduce && known >> reduce->reduction & 1 && cpu_accepts_floats(node);
+// What the kernels compute of it.
+static Reduction plain_form(const LineStep *step) {
+    Reduction reduction = ((const Reduce *)step->attributes)->reduction;
+    if (reduction == REDUCE_MEAN || reduction == REDUCE_LOG_SUM) return REDUCE_SUM;
+    return reduction == REDUCE_L2 ? REDUCE_SUM_SQUARE : reduction;
 }
 
-static Reduction plain_form(Reduction reduction) {
-    return reduction == REDUCE_MEAN ? REDUCE_SUM
-           : reduction == REDUCE_L2 ? REDUCE_SUM_SQUARE
-                                    : reduction;
+static void finish(const LineStep *step, float *output, int64_t count) {
+    Reduction reduction = ((const Reduce *)step->attributes)->reduction;
+    if (reduction == REDUCE_MEAN)
+        for (int64_t i = 0; i < count; i++) output[i] /= (float)step->length;
+    else if (reduction != plain_form(step))
+        map_pair(step->kernels->map, reduction == REDUCE_L2 ? FUNCTION_SQRT : FUNCTION_LOG, output,
+                 NULL, output, count);
 }
 
-static void finish(const Reducing *step, float *output, int64_t count) {
-    for (int64_t i = 0; step->reduction != plain_form(step->reduction) && i < count; i++)
-        output[i] =
-            step->reduction == REDUCE_MEAN ? output[i] / (float)step->reduced : sqrtf(output[i]);
+static void reduce_row(const LineStep *step, const float *numbers, int64_t line) {
+    float *output = (float *)step->output + line;
+    *output = step->kernels->rows->reduce_row(plain_form(step), numbers, step->length);
+    finish(step, output, 1);
 }
 
-static void reduce_share(const void *arguments, Share share) {
-    const Reducing *step = arguments;
-    const RowKernels *kernels = step->kernels->rows;
-    Reduction plain = plain_form(step->reduction);
-    int64_t strips = divide_up(step->inner, STRIP);
-    for (int64_t index = share.first; index < share.end; index++) {
-        int64_t outer = strips > 1 ? index / strips : index,
-                column = (index - outer * strips) * STRIP;
-        int64_t columns = minimum(step->inner - column, STRIP);
-        const float *input = step->input + outer * step->reduced * step->inner + column;
-        float *output = step->output + outer * step->inner + column;
-        if (step->inner == 1) *output = kernels->reduce_row(plain, input, step->reduced);
-        else kernels->reduce_columns(plain, input, step->reduced, step->inner, output, columns);
-        finish(step, output, columns);
-    }
+static void reduce_strip(const LineStep *step, Strip strip) {
+    float *output = (float *)step->output + strip.first;
+    step->kernels->rows->reduce_columns(plain_form(step), strip.numbers, step->length, strip.stride,
+                                        output, strip.count);
+    finish(step, output, strip.count);
 }
 
-// Rows shorter than a vector are transposed, so that a vector holds one element of each.
-static void reduce_short_rows(const void *arguments, Share share) {
-    const Reducing *step = arguments;
-    float columns[SHORT_ROW * STRIP];
-    for (int64_t first = share.first; first < share.end; first += STRIP) {
-        int64_t count = minimum(share.end - first, STRIP);
-        Matrix rows = {(const char *)(step->input + first * step->reduced), step->reduced, count, 1,
-                       step->reduced};
-        step->kernels->gemm->copy(&rows, columns, STRIP);
-        step->kernels->rows->reduce_columns(plain_form(step->reduction), columns, step->reduced,
-                                            STRIP, step->output + first, count);
-        finish(step, step->output + first, count);
-    }
-}
+static const LineWork reducing = {"reduce", reduce_row, reduce_strip, false, false};
 
-static Status run(const void *arguments, const StepContext *context, Error *error) {
-    (void)error;
-    const Reducing *step = arguments;
-    cpu_parallel(context, step->outer * divide_up(step->inner, STRIP),
-                 step->reduced * minimum(step->inner, STRIP),
-                 step->inner == 1 && step->reduced <= SHORT_ROW ? reduce_short_rows : reduce_share,
-                 step);
-    return SARD_OK;
-}
-
-// False if the reduced axes do not lie together in that order.
-static bool split_sizes(const Tensor *input, const Order *order, uint32_t axes, Reducing *step) {
-    step->outer = step->reduced = step->inner = 1;
-    for (int i = 0; i < input->rank; i++) {
-        int64_t size = input->dims[order->axes[i]];
-        bool reduced = axes >> order->axes[i] & 1;
-        if (reduced && size > 1 && step->inner > 1) return false;
-        *(reduced ? &step->reduced : step->reduced > 1 ? &step->inner : &step->outer) *= size;
-    }
-    return true;
+// As log(sum(exp(x - largest))) + largest, with the largest held finite.
+static void bind_log_sum_exp(Binder *binder, const Operand *input, uint32_t axes, Operand *output) {
+    static const Reduce greatest = {.reduction = REDUCE_MAX}, sum = {.reduction = REDUCE_SUM};
+    static const Instruction powers[] = {{{FUNCTION_CLAMP, -FLT_MAX, FLT_MAX}, SARD_FLOAT32, {1}},
+                                         {{.function = FUNCTION_SUB}, SARD_FLOAT32, {0, 2}},
+                                         {{.function = FUNCTION_EXP}, SARD_FLOAT32, {3}}},
+                             logarithm[] = {{{.function = FUNCTION_LOG}, SARD_FLOAT32, {0}},
+                                            {{.function = FUNCTION_ADD}, SARD_FLOAT32, {2, 1}}};
+    Operand largest = *output, terms = *input;
+    largest.tensor.rank = input->tensor.rank;
+    for (int i = 0; i < input->tensor.rank; i++)
+        largest.tensor.dims[i] = axes >> i & 1 ? 1 : input->tensor.dims[i];
+    Operand sums = largest, result = largest;
+    lines_bind(binder, &reducing, &greatest, input, axes, &largest);
+    cpu_bind_pointwise(binder, powers, COUNT_OF(powers), (Operand[]){*input, largest}, 2, &terms);
+    lines_bind(binder, &reducing, &sum, &terms, axes, &sums);
+    cpu_bind_pointwise(binder, logarithm, COUNT_OF(logarithm), (Operand[]){sums, largest}, 2,
+                       &result);
+    tensor_reshape(&result.tensor, output->tensor.rank, output->tensor.dims);
+    *output = result;
 }
 
 static Status bind(const BindCall *call, Error *error) {
@@ -93,22 +62,21 @@ static Status bind(const BindCall *call, Error *error) {
     Tensor inputs[] = {call->inputs[0].tensor, call->inputs[1].tensor};
     if (inputs[0].count == 0) return binder_use_reference(call, error);
     uint32_t axes = reduce_axes(reduce, inputs);
-    Reducing reducing = {.kernels = cpu_of(call)->kernels, .reduction = reduce->reduction};
-    Order order = order_with_last(&inputs[0], 0);
-    if (!split_sizes(&inputs[0], &order, axes, &reducing)) {
-        order = order_with_last(&inputs[0], axes);
-        split_sizes(&inputs[0], &order, axes, &reducing);
-    }
-    Operand input = binder_arrange(call->binder, &call->inputs[0], order.axes);
-
-    Operand *output = &call->outputs[0];
-    allocate_reduced(call->binder, output, &inputs[0], axes, &order);
-    Reducing *step = BINDER_STEP(call->binder, "reduce", run, Reducing);
-    *step = reducing;
-    binder_link(call->binder, (void *)&step->input, &input);
-    binder_link(call->binder, (void *)&step->output, output);
-    binder_count_operations(call->binder, (double)inputs[0].count);
+    Operand input = cpu_bind_cast(call->binder, &call->inputs[0], SARD_FLOAT32);
+    Operand floats = call->outputs[0];
+    floats.tensor.type = SARD_FLOAT32;
+    if (reduce->reduction == REDUCE_LOG_SUM_EXP)
+        bind_log_sum_exp(call->binder, &input, axes, &floats);
+    else lines_bind(call->binder, &reducing, reduce, &input, axes, &floats);
+    call->outputs[0] = cpu_bind_cast(call->binder, &floats, inputs[0].type);
     return SARD_OK;
+}
+
+static bool accepts(const Node *node) {
+    const Reduce *reduce = node_reduce(node);
+    if (!reduce) return false;
+    bool picks = reduce->reduction == REDUCE_MAX || reduce->reduction == REDUCE_MIN;
+    return picks ? type_fits_float(node->outputs[0]->shape.type) : cpu_accepts_floats(node);
 }
 
 const CpuOperator cpu_reduce[] = {{"*", accepts, NULL, {bind}}, {0}};

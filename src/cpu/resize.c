@@ -74,6 +74,15 @@ static Operand bind_pass(const BindCall *call, const Operand *source, const Orde
     return target;
 }
 
+static void bind_rounding(Binder *binder, const Operand *floats, Operand *output) {
+    const ElementInfo *info = &element_infos[output->tensor.type];
+    const Instruction chain[] = {
+        {{.function = FUNCTION_ROUND}, SARD_FLOAT32, {0}},
+        {{FUNCTION_CLAMP, (float)info->lowest, (float)info->highest}, SARD_FLOAT32, {1}},
+        {{.function = FUNCTION_CAST}, output->tensor.type, {2}}};
+    cpu_bind_pointwise(binder, chain, COUNT_OF(chain), floats, 1, output);
+}
+
 static Status bind(const BindCall *call, Error *error) {
     (void)error;
     Tensor inputs[RESIZE_SIZES + 1];
@@ -86,7 +95,8 @@ static Status bind(const BindCall *call, Error *error) {
     // A result must be in plain order in the end, which is cheapest while it is small.
     bool is_plain = cpu_is_result(call->node->outputs[0]) && output->tensor.count > inputs[0].count;
     Order order = order_with_last(&inputs[RESIZE_INPUT], is_plain ? UINT32_MAX : 0);
-    Operand current = binder_arrange(call->binder, &call->inputs[RESIZE_INPUT], order.axes);
+    Operand current = cpu_bind_cast(call->binder, &call->inputs[RESIZE_INPUT], SARD_FLOAT32);
+    current = binder_arrange(call->binder, &current, order.axes);
     // The inner axes have the narrow rows, so their passes come when the tensor is smallest.
     for (int i = 0; i < 2 * rank; i++) {
         bool growing = i >= rank;
@@ -94,13 +104,15 @@ static Status bind(const BindCall *call, Error *error) {
         if (!axes[which].unchanged && (axes[which].output > axes[which].input) == growing)
             current = bind_pass(call, &current, &order, which, &axes[which]);
     }
-    *output = current;
+    if (output->tensor.type == SARD_FLOAT32) *output = current;
+    else bind_rounding(call->binder, &current, output);
     return SARD_OK;
 }
 
 static bool accepts(const Node *node) {
     const Resize *resize = node->attributes;
-    return cpu_accepts_floats(node) && resize->coordinates != COORDINATES_TF_CROP_AND_RESIZE;
+    return type_fits_float(node->outputs[0]->shape.type) &&
+           resize->coordinates != COORDINATES_TF_CROP_AND_RESIZE;
 }
 
 const CpuOperator cpu_resize[] = {{"Resize", accepts, NULL, {bind}}, {0}};

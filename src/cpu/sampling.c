@@ -1,7 +1,5 @@
 // GridSample and RoiAlign over a channels-last image: each output pixel is a blend of input pixels.
-#include "ops/sampling.h"
-
-#include "cpu/backend.h"
+#include "cpu/footprint.h"
 
 typedef struct {
     const BlendKernels *kernels;
@@ -11,36 +9,13 @@ typedef struct {
     Tensor indices;           // Each region's image.
 } Sampling;
 
-// Pixels along one axis, with their weights.
-typedef struct {
-    int64_t count;
-    int64_t *indices;
-    double *weights;
-} Line;
-
-// Writes an output pixel from every pair of a row and a column, for which `scratch` has room.
-static void blend_pixel(const Sampling *step, int64_t image, Line down, Line across, double factor,
-                        int64_t pixel, void *scratch) {
-    int64_t taps = down.count * across.count, channels = step->image.dims[1];
-    int64_t *offsets = scratch;
-    float *weights = (float *)(offsets + taps);
-    for (int64_t i = 0, tap = 0; i < down.count; i++)
-        for (int64_t j = 0; j < across.count; j++, tap++) {
-            offsets[tap] = down.indices[i] * step->image.strides[2] +
-                           across.indices[j] * step->image.strides[3];
-            weights[tap] = (float)(down.weights[i] * across.weights[j] * factor);
-        }
-    step->kernels->rows(
-        &(Blend){.input = (const float *)step->image.data + image * step->image.strides[0],
-                 .offsets = offsets,
-                 .weights = weights,
-                 .rows = 1,
-                 .taps = taps,
-                 .width = channels,
-                 .output = (float *)step->output.data + pixel * channels});
+// Writes an output pixel.
+static inline void sample_pixel(const Sampling *step, int64_t image, Footprint footprint,
+                                int64_t pixel, void *scratch) {
+    int64_t channels = step->image.dims[1];
+    blend_pixel(step->kernels, &step->image, image * step->image.strides[0], footprint,
+                (float *)step->output.data + pixel * channels, channels, scratch);
 }
-
-enum { TAP_SIZE = sizeof(int64_t) + sizeof(float) };
 
 static Sampling *bind_sampling(const BindCall *call, const char *name, StepFunction function) {
     Binder *binder = call->binder;
@@ -67,8 +42,8 @@ static void sample_points(const void *arguments, Share share) {
         Taps down, across;
         grid_taps(step->attributes, step->image.dims[2], step->coordinates[2 * i + 1], &down);
         grid_taps(step->attributes, step->image.dims[3], step->coordinates[2 * i], &across);
-        blend_pixel(step, i / points, (Line){down.count, down.indices, down.weights},
-                    (Line){across.count, across.indices, across.weights}, 1, i, share.scratch);
+        sample_pixel(step, i / points, (Footprint){line_of(&down), line_of(&across), 1}, i,
+                     share.scratch);
     }
 }
 
@@ -138,9 +113,9 @@ static void align_rows(const void *arguments, Share share) {
             RoiBin columns =
                 roi_bin(roi, box[0], box[2], i, roi->output_width, step->image.dims[3]);
             gather_line(&columns, &across);
-            blend_pixel(step, image, down, across,
-                        1 / (double)maximum(rows.count * columns.count, 1),
-                        row * roi->output_width + i, share.scratch);
+            double share_of_each = 1 / (double)maximum(rows.count * columns.count, 1);
+            sample_pixel(step, image, (Footprint){down, across, share_of_each},
+                         row * roi->output_width + i, share.scratch);
         }
     }
 }

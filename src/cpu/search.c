@@ -1,67 +1,31 @@
-// ArgMax and ArgMin of floats.
-#include "cpu/backend.h"
+// ArgMax and ArgMin.
+#include "cpu/lines.h"
 
-#include <math.h>
-
-// The searched axis is dense, and the output has the order of the others.
-typedef struct {
-    const RowKernels *kernels;
-    const ArgExtreme *attributes;
-    const float *input;
-    int64_t *output;
-    int64_t rows, length, stride;
-} Search;
-
-static void search_rows(const void *arguments, Share share) {
-    const Search *step = arguments;
-    Reduction reduction = step->attributes->largest ? REDUCE_MAX : REDUCE_MIN;
-    int64_t direction = step->attributes->select_last_index ? -1 : 1;
-    for (int64_t row = share.first; row < share.end; row++) {
-        const float *numbers = step->input + row * step->stride;
-        float best = step->kernels->reduce_row(reduction, numbers, step->length);
-        int64_t index = direction > 0 ? 0 : step->length - 1;
-        // A NaN is the extreme if there is one. The count bounds the walk should the caller's
-        // memory change.
-        for (int64_t left = step->length - 1;
-             left > 0 && numbers[index] != best && !isnan(numbers[index]); left--)
-            index += direction;
-        step->output[row] = index;
-    }
+static void search_row(const LineStep *step, const float *numbers, int64_t line) {
+    ((int64_t *)step->output)[line] =
+        step->kernels->rows->search_row(step->attributes, numbers, step->length);
 }
 
-static Status run_search(const void *arguments, const StepContext *context, Error *error) {
-    (void)error;
-    const Search *step = arguments;
-    cpu_parallel(context, step->rows, 16 + 2 * step->length, search_rows, step);
-    return SARD_OK;
+static void search_strip(const LineStep *step, Strip strip) {
+    step->kernels->rows->search_columns(step->attributes, strip.numbers, step->length, strip.stride,
+                                        (int64_t *)step->output + strip.first, strip.count);
 }
 
-static bool searches_floats(const Node *node) {
-    return node->inputs[0]->shape.type == SARD_FLOAT32;
-}
+static bool accepts(const Node *node) { return type_fits_float(node->inputs[0]->shape.type); }
 
-static Status bind_search(const BindCall *call, Error *error) {
-    const ArgExtreme *attributes = call->attributes;
+static Status bind(const BindCall *call, Error *error) {
+    static const LineWork searching = {"search", search_row, search_strip, .rereads = true};
     const Tensor *whole = &call->inputs[0].tensor;
-    if (whole->count == 0) return binder_use_reference(call, error);
-    int axis = axis_wrap(attributes->axis, whole->rank);
-    Order order = order_with_last(whole, 1u << axis);
-    int64_t stride;
-    Operand input = arrange_rows(call->binder, &call->inputs[0], &order, 1, &stride);
-    allocate_reduced(call->binder, &call->outputs[0], whole, 1u << axis, &order);
-    Search *step = BINDER_STEP(call->binder, "search", run_search, Search);
-    *step = (Search){.kernels = cpu_of(call)->kernels->rows,
-                     .attributes = attributes,
-                     .rows = call->outputs[0].tensor.count,
-                     .length = whole->dims[axis],
-                     .stride = stride};
-    binder_link(call->binder, (void *)&step->input, &input);
-    binder_link(call->binder, (void *)&step->output, &call->outputs[0]);
+    int axis = axis_wrap(((const ArgExtreme *)call->attributes)->axis, whole->rank);
+    if (whole->count == 0 || whole->dims[axis] > LONGEST_SEARCH)
+        return binder_use_reference(call, error);
+    Operand floats = cpu_bind_cast(call->binder, &call->inputs[0], SARD_FLOAT32);
+    lines_bind(call->binder, &searching, call->attributes, &floats, 1u << axis, &call->outputs[0]);
     return SARD_OK;
 }
 
 const CpuOperator cpu_search[] = {
-    {"ArgMax", searches_floats, NULL, {bind_search}},
-    {"ArgMin", searches_floats, NULL, {bind_search}},
+    {"ArgMax", accepts, NULL, {bind}},
+    {"ArgMin", accepts, NULL, {bind}},
     {0},
 };

@@ -12,10 +12,6 @@ static Operand plain_rows(Binder *binder, const Operand *operand, int64_t *strid
     return arrange_rows(binder, operand, &order, 1, stride);
 }
 
-static Operand dense(Binder *binder, const Operand *operand) {
-    return tensor_is_present(&operand->tensor) ? binder_arrange(binder, operand, NULL) : *operand;
-}
-
 // ---- DropoutMask ----
 
 typedef struct {
@@ -52,11 +48,6 @@ static Status bind_mask(const BindCall *call, Error *error) {
     binder_link(call->binder, (void *)&step->seed, &call->inputs[0]);
     binder_link(call->binder, (void *)&step->kept, &call->outputs[0]);
     return SARD_OK;
-}
-
-static bool accepts_all(const Node *node) {
-    (void)node;
-    return true;
 }
 
 // ---- NormalizationGradient ----
@@ -123,7 +114,7 @@ static Status bind_normalization(const BindCall *call, Error *error) {
     Operand dy = plain_rows(binder, &call->inputs[NORMALIZED_DY], &plan.dy_stride);
     Operand x = plain_rows(binder, &call->inputs[NORMALIZED_X], &plan.x_stride);
     Operand addend = plain_rows(binder, &call->inputs[NORMALIZED_ADDEND], &plan.addend_stride);
-    Operand scale = dense(binder, &call->inputs[NORMALIZED_SCALE]);
+    Operand scale = binder_arrange(binder, &call->inputs[NORMALIZED_SCALE], NULL);
     Operand sums =
         binder_temporary(binder, SARD_FLOAT32, 3, (int64_t[]){plan.pieces, 2, plan.length});
     for (int i = 0; i < 3; i++)
@@ -198,7 +189,8 @@ static Entropy *add_entropy_step(const BindCall *call, const Operand *inputs, co
                                  const Operand *log_sums) {
     Binder *binder = call->binder;
     int64_t stride = 0;
-    Operand logits = plain_rows(binder, &inputs[0], &stride), labels = dense(binder, &inputs[1]);
+    Operand logits = plain_rows(binder, &inputs[0], &stride),
+            labels = binder_arrange(binder, &inputs[1], NULL);
     Entropy *step = BINDER_STEP(binder, "cross-entropy", run_entropy, Entropy);
     *step = (Entropy){cpu_of(call)->kernels, call->attributes, .rows = logits.tensor.dims[0],
                       .classes = logits.tensor.dims[1], .stride = stride};
@@ -219,8 +211,8 @@ static Status bind_entropy(const BindCall *call, Error *error) {
 
 static Status bind_entropy_gradient(const BindCall *call, Error *error) {
     (void)error;
-    Operand dlosses = dense(call->binder, &call->inputs[ENTROPY_DLOSSES]);
-    Operand log_sums = dense(call->binder, &call->inputs[ENTROPY_LOG_SUM]);
+    Operand dlosses = binder_arrange(call->binder, &call->inputs[ENTROPY_DLOSSES], NULL);
+    Operand log_sums = binder_arrange(call->binder, &call->inputs[ENTROPY_LOG_SUM], NULL);
     binder_allocate(call->binder, &call->outputs[0], NULL);
     Entropy *step = add_entropy_step(call, &call->inputs[ENTROPY_LOGITS], &dlosses, &log_sums);
     binder_link(call->binder, (void *)&step->dlogits, &call->outputs[0]);
@@ -230,7 +222,7 @@ static Status bind_entropy_gradient(const BindCall *call, Error *error) {
 static bool reads_floats(const Node *node) { return node->inputs[0]->shape.type == SARD_FLOAT32; }
 
 const CpuOperator cpu_training_rows[] = {
-    {"DropoutMask", accepts_all, NULL, {bind_mask}},
+    {"DropoutMask", cpu_accepts_all, NULL, {bind_mask}},
     {"NormalizationGradient", reads_floats, NULL, {bind_normalization}},
     {"CrossEntropy", reads_floats, NULL, {bind_entropy}},
     {"CrossEntropyGradient", cpu_accepts_floats, NULL, {bind_entropy_gradient}},

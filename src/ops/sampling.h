@@ -1,6 +1,7 @@
 // The operators that read an image at fractional coordinates. All kernels take those from here.
 #pragma once
 
+#include "ops/convolution.h"
 #include "ops/resize.h"
 
 enum { MOST_TAPS = 4 };
@@ -27,6 +28,18 @@ extern const Field grid_sample_fields[];
 // The taps for one of the grid's coordinates, which span an axis of that size from -1 to 1. NaN
 // counts as far before the start.
 void grid_taps(const GridSample *sample, int64_t size, double coordinate, Taps *taps);
+
+// The same for a position counted in pixels.
+void pixel_taps(const GridSample *sample, int64_t size, double x, Taps *taps);
+
+// ---- DeformConv, whose taps are moved by offsets and sampled linearly, with zeros beyond ----
+
+enum { DEFORM_INPUT, DEFORM_WEIGHTS, DEFORM_OFFSETS, DEFORM_BIAS, DEFORM_MASK };
+
+typedef struct {
+    Conv conv;
+    int64_t offset_group;
+} DeformConv;
 
 // ---- RoiAlign(x, rois, batch_indices) ----
 

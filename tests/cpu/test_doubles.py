@@ -12,12 +12,20 @@ def doubles(*shape):
 
 
 @pytest.mark.parametrize("transposed", [0, 1])
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 9, 1), (7, 33, 21), (130, 70, 48)])
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(1, 9, 1), (7, 33, 21), (130, 70, 48), (9, 600, 5)]
+)
 def test_a_product_keeps_the_digits_of_doubles(rows, depth, columns, transposed):
     a, b, bias = doubles(rows, depth), doubles(depth, columns), doubles(columns)
     inputs = [a, b.T.copy() if transposed else b, bias]
     for (y,) in tuned_answers(*build_op("Gemm", inputs, alpha=0.5, transB=transposed)):
         np.testing.assert_allclose(y, 0.5 * a @ b + bias, rtol=0, atol=1e-13)
+
+
+def test_batches_of_products_broadcast():
+    a, b = doubles(3, 1, 70, 11), doubles(2, 11, 13)
+    for (y,) in tuned_answers(*build_op("MatMul", [a, b])):
+        np.testing.assert_allclose(y, a @ b, rtol=0, atol=1e-13)
 
 
 def test_arithmetic_between_casts_is_done_in_doubles():

@@ -222,7 +222,8 @@ static void normalizations_agree(void **state) {
 }
 
 static Value *reduction(Trial *trial) {
-    static const char *const names[] = {"Sum", "Mean", "Max", "Min", "L2", "SumSquare"};
+    static const char *const names[] = {"Sum", "Mean",      "Max",  "Min",       "L1",
+                                        "L2",  "SumSquare", "Prod", "LogSumExp", "LogSum"};
     Tensor like = random_dims(trial, 1);
     int64_t axes[4];
     size_t count = 0;
@@ -230,12 +231,45 @@ static Value *reduction(Trial *trial) {
         if (trial_chance(trial, 45)) axes[count++] = i;
     Value *input = input_like(trial, &like);
     const char *name = names[trial_integer(trial, 0, COUNT_OF(names) - 1)];
+    // Positive and near one, so that neither a product nor a logarithm leaves the floats.
+    if (text_equal(name, "Prod") || text_equal(name, "LogSum"))
+        input = emit(&trial->builder, VALUES(input), "HardSigmoid alpha=0.01 beta=0.999");
     return emit(&trial->builder, VALUES(input, emit_integers(&trial->builder, axes, count)),
                 "Reduce%s keepdims=%d", name, trial_chance(trial, 50));
 }
 
 static void reductions_agree_over_any_axes(void **state) {
     trial_compare(*state, (Comparison){reduction, 300, "reduce", 1e-5, false});
+}
+
+static Value *running_sum(Trial *trial) {
+    static const ElementType types[] = {SARD_FLOAT32, SARD_INT32, SARD_INT64};
+    Tensor like = random_dims(trial, 1);
+    like.type = types[trial_integer(trial, 0, COUNT_OF(types) - 1)];
+    Value *input = input_like(trial, &like);
+    double axis = (double)trial_integer(trial, -like.rank, like.rank - 1);
+    bool exclusive = trial_chance(trial, 50);
+    return emit(&trial->builder, VALUES(input, emit_scalar(&trial->builder, SARD_INT32, axis)),
+                "CumSum exclusive=%d reverse=%d", exclusive, trial_chance(trial, 50));
+}
+
+static void running_sums_agree_in_either_direction(void **state) {
+    trial_compare(*state, (Comparison){running_sum, 150, "running sums", 0, false});
+}
+
+// Both sides of a transposition are long enough for squares of vectors.
+static Value *crossed(Trial *trial) {
+    static const ElementType types[] = {SARD_FLOAT32, SARD_UINT8, SARD_INT16};
+    int64_t rows = trial_integer(trial, 130, 170), columns = trial_integer(trial, 50, 150);
+    ElementType type = types[trial_integer(trial, 0, COUNT_OF(types) - 1)];
+    Value *x = trial_input(trial, type, DIMS(2, rows, columns));
+    Value *y = trial_input(trial, type, DIMS(2, columns, rows));
+    y = emit(&trial->builder, VALUES(y), "Transpose perm=[0,2,1]");
+    return emit(&trial->builder, VALUES(y, x), "Sub");
+}
+
+static void operands_that_lie_across_each_other_agree(void **state) {
+    trial_compare(*state, (Comparison){crossed, 30, "transpose", 0, false});
 }
 
 static Value *movement(Trial *trial) {
@@ -324,6 +358,8 @@ int main(void) {
         TEST(normalizations_agree),
         TEST(borders_agree_in_every_mode),
         TEST(reductions_agree_over_any_axes),
+        TEST(running_sums_agree_in_either_direction),
+        TEST(operands_that_lie_across_each_other_agree),
         TEST(scatters_of_whole_rows_agree),
         TEST(copies_agree_for_every_element_size_and_layout),
     };

@@ -1,7 +1,8 @@
 """Tuned kernels at the edges of their ranges."""
 
 import numpy as np
-from support.graphs import build, f32, op, open_session, run, run_op
+import pytest
+from support.graphs import build, f32, i64, op, open_session, run, run_op
 
 
 def test_a_probability_too_small_for_a_normal_float_keeps_its_logarithm():
@@ -21,3 +22,16 @@ def test_empty_weights_with_a_huge_window_load_at_once():
     feeds = {"x": np.zeros((1, 0, 2**24, 2**24), np.float32)}
     model = build([op("Conv", "x w", "y")], feeds, ["y"], {"w": feeds["x"]})
     assert open_session(model).get_outputs()[0].name == "y"
+
+
+@pytest.mark.parametrize("copies", [1, 20])
+def test_the_logarithm_of_a_sum_of_powers_takes_infinities(copies):
+    rows = f32([[-np.inf, -np.inf], [np.inf, 0], [np.nan, 0], [-np.inf, 3], [1e30, 1e30]] * copies)
+    (sums,) = run_op("ReduceLogSumExp", [rows, i64([1])], keepdims=0)
+    np.testing.assert_array_equal(sums, f32([-np.inf, np.inf, np.nan, 3, 1e30] * copies))
+
+
+@pytest.mark.parametrize("copies", [1, 20])
+def test_a_probability_near_one_keeps_its_logarithm(copies):
+    (logarithms,) = run_op("LogSoftmax", [f32([[0, -30, -np.inf]] * copies)])
+    np.testing.assert_allclose(logarithms, [[-np.exp(-30), -30, -np.inf]] * copies, rtol=1e-6)

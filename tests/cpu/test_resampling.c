@@ -1,4 +1,4 @@
-// Resize, GridSample, RoiAlign and LRN against their reference kernels.
+// Resize, GridSample, RoiAlign, DeformConv and LRN against their reference kernels.
 #include "support/trial.h"
 
 #define PICK(trial, ...) \
@@ -67,6 +67,27 @@ static void roi_aligns_agree(void **state) {
     trial_compare(*state, (Comparison){roi_align, 80, "roi align", 2e-6, false});
 }
 
+// At times it is large enough for several rounds.
+static Value *deformed(Trial *trial) {
+    bool is_large = trial_chance(trial, 10);
+    int64_t groups = trial_integer(trial, 1, 3),
+            filters = trial_integer(trial, 1, is_large ? 2 : 20);
+    int64_t channels = groups * (is_large ? 70 : trial_integer(trial, 1, 12));
+    int64_t side = is_large ? 40 : trial_integer(trial, 3, 12), height = side / 2 + 1;
+    Value *image = trial_input(trial, SARD_FLOAT32, DIMS(2, channels, side, side + 2));
+    Value *weights = trial_weight(trial, DIMS(filters, channels, 3, 2));
+    Value *offsets = trial_input(trial, SARD_FLOAT32, DIMS(2, groups * 12, height, side));
+    Value *bias = trial_optional(trial, DIMS(filters));
+    Value *mask = trial_optional(trial, DIMS(2, groups * 6, height, side));
+    return emit(&trial->builder, VALUES(image, weights, scaled(trial, offsets, 3), bias, mask),
+                "DeformConv offset_group=%d strides=[2,1] dilations=[1,3] pads=[2,1,1,0]",
+                (int)groups);
+}
+
+static void deformed_convolutions_agree(void **state) {
+    trial_compare(*state, (Comparison){deformed, 30, "deformed taps", 5e-6, false});
+}
+
 static Value *local_response(Trial *trial) {
     Value *image = random_image(trial, 2);
     int64_t size = trial_integer(trial, 1, 8);
@@ -80,6 +101,7 @@ static void local_responses_agree(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(resizes_agree), TEST(grid_samples_agree),
-                                       TEST(roi_aligns_agree), TEST(local_responses_agree)};
+                                       TEST(roi_aligns_agree), TEST(deformed_convolutions_agree),
+                                       TEST(local_responses_agree)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

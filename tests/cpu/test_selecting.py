@@ -2,14 +2,8 @@
 
 import numpy as np
 import pytest
-from support.graphs import REFERENCE, assert_close, build_op, i64, noise, run
-from support.tuned import tuned_answers
-
-
-def assert_exact(model, feeds):
-    expected = run(model, feeds, **REFERENCE)
-    for outputs in tuned_answers(model, feeds):
-        assert_close(outputs, expected, rtol=0, atol=0)
+from support.graphs import build_op, i64, noise, run
+from support.tuned import assert_exact
 
 
 @pytest.mark.parametrize("largest", [0, 1])
@@ -34,3 +28,25 @@ def test_the_first_bad_index_is_reported_whichever_thread_meets_it(operator):
     indices[[100, 299], [7, 399]] = 555, -666
     with pytest.raises(Exception, match=r"index 555 \(element 40007 "):
         run(*build_op(operator, [noise(5, 400), np.asfortranarray(indices)]), threads=3)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "reduction"),
+    [(np.int64, "none"), (np.uint8, "none")]
+    + [(np.float32, name) for name in ["none", "add", "mul", "max", "min"]],
+)
+def test_scatters_apply_their_updates_in_order(dtype, reduction):
+    def filled(*shape):
+        return (noise(*shape) * 3).astype(np.int64).astype(dtype)
+
+    data, random = filled(7, 8, 9), np.random.default_rng(0)
+    for axis in range(3):
+        indices = np.asfortranarray(random.integers(-7, 7, (6, 8, 5), np.int32))
+        inputs = [data, indices, filled(6, 8, 5)]
+        assert_exact(*build_op("ScatterElements", inputs, axis=axis, reduction=reduction))
+        inputs = [
+            data,
+            random.integers(-7, 7, (4, 20, axis + 1)),
+            filled(4, 20, *data.shape[axis + 1 :]),
+        ]
+        assert_exact(*build_op("ScatterND", inputs, reduction=reduction))

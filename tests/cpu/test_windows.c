@@ -224,7 +224,7 @@ static void convolutions_write_into_their_concatenation(void **state) {
 
 static Value *pooling(Trial *trial) {
     RandomWindow window = random_window(trial, (int)trial_integer(trial, 1, 3));
-    window.input[1] = trial_integer(trial, 1, 100);
+    window.input[1] = trial_integer(trial, 1, trial_chance(trial, 30) ? 7 : 100);
     Value *input = trial_input(trial, SARD_FLOAT32, window.rank, window.input);
     static const char *const kinds[] = {"MaxPool", "AveragePool",
                                         "AveragePool count_include_pad=1"};
@@ -256,7 +256,22 @@ static Value *transposed(Trial *trial) {
                 "ConvTranspose group=%d %s", (int)groups, window_text(trial, &window));
 }
 
+// The stride is the window's size.
+static Value *tiling(Trial *trial) {
+    RandomWindow window = random_window(trial, (int)trial_integer(trial, 1, 3));
+    window.input[1] = window.kernel[0] = trial_integer(trial, 1, 20);
+    window.kernel[1] = trial_integer(trial, 1, 20);
+    Value *input = trial_input(trial, SARD_FLOAT32, window.rank, window.input);
+    Value *weights = trial_chance(trial, 75)
+                         ? trial_weight(trial, window.rank, window.kernel)
+                         : trial_input(trial, SARD_FLOAT32, window.rank, window.kernel);
+    return emit(&trial->builder,
+                VALUES(input, weights, trial_optional(trial, DIMS(window.kernel[1]))),
+                "ConvTranspose strides=[%s]", window.sizes.text);
+}
+
 static void transposed_convolutions_agree(void **state) {
+    trial_compare(*state, (Comparison){tiling, 40, "gemm", 5e-6, false});
     trial_compare(*state, (Comparison){transposed, 80, "sum of taps", 5e-6, false});
 }
 

@@ -2,7 +2,7 @@
 
 import platform
 
-from support.graphs import assert_close, run
+from support.graphs import REFERENCE, assert_close, run
 
 # Each is a limit, so a machine that lacks one runs the next.
 VECTOR_SETS = {
@@ -18,3 +18,9 @@ def tuned_answers(model, feeds):
         outputs = run(model, feeds, instruction_set=name, threads=1)
         assert_close(run(model, feeds, instruction_set=name, threads=3), outputs, rtol=0, atol=0)
         yield outputs
+
+
+def assert_exact(model, feeds):
+    expected = run(model, feeds, **REFERENCE)
+    for outputs in tuned_answers(model, feeds):
+        assert_close(outputs, expected, rtol=0, atol=0)

@@ -21,6 +21,7 @@ INLINE void blend_vectors(const float *input, const int64_t *offsets, const floa
 }
 
 INLINE void blend_singly(Blend blend, int64_t taps) {
+#pragma GCC unroll 4
     for (int64_t row = 0; row < blend.rows; row++, blend.offsets += taps, blend.weights += taps) {
         float sum = blend.weights[0] * blend.input[blend.offsets[0]];
         for (int64_t tap = 1; tap < taps; tap++)

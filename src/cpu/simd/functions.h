@@ -31,14 +31,18 @@ INLINE Vector exp_near_zero(Vector r, float unit, float scale) {
                       0.499991506f * square * scale, 0.999999762f * unit * scale, scale);
 }
 
-// e^x = 2^n * e^r, with |r| at most half of ln 2. Returns e^r * scale, and n as n + ROUNDER.
-INLINE Vector exp_reduced(Vector x, float scale, Vector *rounded) {
+// e^x = 2^n * e^r, with |r| at most half of ln 2. Returns r, and n as n + ROUNDER.
+INLINE Vector exp_remainder(Vector x, Vector *rounded) {
     *rounded = vector_fma(x, vector_broadcast(1.44269504f), vector_broadcast(ROUNDER));
     Vector n = *rounded - ROUNDER;
     // ln 2 in two parts, of which the first has so few bits that its product with n is exact.
     Vector r = vector_fma(n, vector_broadcast(-0x1.62Ep-1f), x);
-    r = vector_fma(n, vector_broadcast(-0x1.0BFBE8p-15f), r);
-    return exp_near_zero(r, 1, scale);
+    return vector_fma(n, vector_broadcast(-0x1.0BFBE8p-15f), r);
+}
+
+// The same, but returns e^r * scale.
+INLINE Vector exp_reduced(Vector x, float scale, Vector *rounded) {
+    return exp_near_zero(exp_remainder(x, rounded), 1, scale);
 }
 
 // For x up to 64, which is all that a softmax needs. From 2^least down the result is an exact zero,
@@ -52,6 +56,10 @@ INLINE Vector vector_exp_above(Vector x, int least) {
 }
 
 INLINE Vector vector_exp_bounded(Vector x) { return vector_exp_above(x, -159); }
+
+// For weights that go straight into a product. Those too small to matter become zero, since
+// subnormal numbers would make it ten times slower on some processors.
+INLINE Vector vector_exp_weight(Vector x) { return vector_exp_above(x, -87); }
 
 // For t from -127, which gives zero, to 127.
 INLINE Vector vector_exp2(Vector t) {
@@ -78,10 +86,27 @@ INLINE Vector falling_sigmoid(Vector u) {
 
 INLINE Vector vector_sigmoid(Vector x) { return falling_sigmoid(-x); }
 
+// m / (m + 2), where m = e^2|x| - 1 is found without a subtraction that would lose its digits.
 INLINE Vector vector_tanh(Vector x) {
-    Vector magnitude = vector_abs(x), small = vector_exp_bounded(-2 * magnitude);
-    Vector series = POLYNOMIAL(x * x, 62.f / 2835, -17.f / 315, 2.f / 15, -1.f / 3, 1) * x;
-    return vector_select(magnitude < 0.25f, series, vector_copy_sign((1 - small) / (1 + small), x));
+    Vector rounded,
+        r = exp_remainder(vector_min(vector_broadcast(20), vector_abs(x + x)), &rounded);
+    Vector power = vector_power_of_two(rounded, 0);
+    Vector rise = r * POLYNOMIAL(r, 1.f / 5040, 1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 0.5f, 1);
+    Vector m = vector_fma(power, rise, power - 1);
+    return vector_copy_sign(m / (m + 2), x);
+}
+
+// The angle is taken from 0, pi / 4 or pi / 2, whichever is nearest.
+INLINE Vector vector_atan(Vector x) {
+    Vector a = vector_abs(x), one = vector_broadcast(1);
+    Mask middle = a > 0.414213562f, steep = a > 2.41421356f;
+    Vector t = vector_select(steep, -one, vector_select(middle, a - 1, a)) /
+               vector_select(steep, a, vector_select(middle, a + 1, one));
+    Vector series =
+        POLYNOMIAL(t * t, -1.f / 15, 1.f / 13, -1.f / 11, 1.f / 9, -1.f / 7, 1.f / 5, -1.f / 3, 1);
+    Vector start = vector_select(steep, 1.57079633f * one,
+                                 vector_select(middle, 0.785398163f * one, vector_zero()));
+    return vector_copy_sign(vector_fma(t, series, start), x);
 }
 
 // 1 - erf(z), for z that is not negative, to within 1e-7 absolutely. The polynomial is a weighted

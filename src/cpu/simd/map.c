@@ -5,16 +5,22 @@
 #include <float.h>
 #include <math.h>
 
-typedef Vector (*VectorFunction)(Vector x, Vector y, Vector z, float alpha, float beta);
+typedef Vector (*VectorFunction)(Vector x, Vector y, float alpha, float beta);
 
-INLINE void map(VectorFunction function, int arity, const Formula *formula,
+// The loop of a function that takes one instruction is unrolled, or it would cost more than that.
+INLINE void map(VectorFunction function, Function name, const Formula *formula,
                 const float *const *operands, float *output, int64_t count) {
     // An operand that the function lacks repeats the first, and the compiler drops its load.
-    const float *x = operands[0], *y = operands[arity > 1], *z = operands[arity > 2 ? 2 : 0];
+    const float *x = operands[0], *y = operands[function_arity(name) > 1];
     float alpha = formula->alpha, beta = formula->beta;
+    bool is_quick = name >= FUNCTION_ADD && name <= FUNCTION_MUL;
+    for (; is_quick && count >= 4 * LANES; count -= 4 * LANES) {
+        UNROLLED
+        for (int v = 0; v < 4; v++, x += LANES, y += LANES, output += LANES)
+            vector_store(output, function(vector_load(x), vector_load(y), alpha, beta));
+    }
     FOR_EACH_VECTOR(count, {
-        Vector result = function(load_lanes(x + i, lanes), load_lanes(y + i, lanes),
-                                 load_lanes(z + i, lanes), alpha, beta);
+        Vector result = function(load_lanes(x + i, lanes), load_lanes(y + i, lanes), alpha, beta);
         store_lanes(output + i, result, lanes);
     });
 }
@@ -58,6 +64,7 @@ INLINE Vector vector_expm1(Vector x) {
     X(IDENTITY, x)                                                                                 \
     X(ABS, vector_abs(x))                                                                          \
     X(NEG, -x)                                                                                     \
+    X(SIGN, vector_select(x != x, x, truth(x > 0) - truth(x < 0)))                                 \
     X(CEIL, vector_copy_sign(vector_round(x) + truth(vector_round(x) < x), x))                     \
     X(FLOOR, vector_round(x) - truth(vector_round(x) > x))                                         \
     X(ROUND, vector_round(x))                                                                      \
@@ -69,11 +76,13 @@ INLINE Vector vector_expm1(Vector x) {
     X(ERF, vector_erf(x))                                                                          \
     X(SIN, vector_sine(x, 0))                                                                      \
     X(COS, vector_sine(x, 1))                                                                      \
+    X(ATAN, vector_atan(x))                                                                        \
     X(TANH, vector_tanh(x))                                                                        \
     X(SIGMOID, vector_sigmoid(x))                                                                  \
     X(RELU, vector_max(vector_zero(), x))                                                          \
     X(CLAMP, vector_clamp(x, alpha, beta))                                                         \
     X(LEAKY_RELU, negative_part(x, alpha * x))                                                     \
+    X(THRESHOLDED_RELU, vector_select(x > alpha, x, vector_zero()))                                \
     X(ELU, negative_part(x, alpha * vector_expm1(x)))                                              \
     X(SELU, beta * negative_part(x, alpha * vector_expm1(x)))                                      \
     X(SOFTPLUS, vector_softplus(x))                                                                \
@@ -87,35 +96,24 @@ INLINE Vector vector_expm1(Vector x) {
     X(SWISH_SLOPE, vector_gated_slope(alpha * x, alpha * x))                                       \
     X(GELU_SLOPE, vector_gelu_slope(x))                                                            \
     X(GELU_TANH_SLOPE, vector_gelu_tanh_slope(x))                                                  \
-    X(IS_NAN, truth(x != x))                                                                       \
-    X(NOT, truth(x == 0))                                                                          \
     X(ADD, x + y)                                                                                  \
     X(SUB, x - y)                                                                                  \
     X(MUL, x * y)                                                                                  \
     X(DIV, x / y)                                                                                  \
-    X(POW, each_power(x, y))                                                                       \
+    X(POW, each_power(x, y))                                                                  \
     X(MIN, vector_min_or_nan(x, y))                                                                \
     X(MAX, vector_max_or_nan(x, y))                                                                \
-    X(PRELU, negative_part(x, x * y))                                                              \
-    X(EQUAL, truth(x == y))                                                                        \
-    X(LESS, truth(x < y))                                                                          \
-    X(LESS_OR_EQUAL, truth(x <= y))                                                                \
-    X(GREATER, truth(x > y))                                                                       \
-    X(GREATER_OR_EQUAL, truth(x >= y))                                                             \
-    X(AND, truth((x != 0) & (y != 0)))                                                             \
-    X(OR, truth((x != 0) | (y != 0)))                                                              \
-    X(XOR, truth((x != 0) ^ (y != 0)))                                                             \
-    X(WHERE, vector_select(x != 0, y, z))
+    X(PRELU, negative_part(x, x * y))
 // clang-format on
 
 #define DEFINE_KERNEL(NAME, expression)                                                         \
-    INLINE Vector compute_##NAME(Vector x, Vector y, Vector z, float alpha, float beta) {       \
-        (void)y, (void)z, (void)alpha, (void)beta;                                              \
+    INLINE Vector compute_##NAME(Vector x, Vector y, float alpha, float beta) {                 \
+        (void)y, (void)alpha, (void)beta;                                                       \
         return expression;                                                                      \
     }                                                                                           \
     static void map_##NAME(const Formula *formula, const float *const *operands, float *output, \
                            int64_t count) {                                                     \
-        map(compute_##NAME, function_arity(FUNCTION_##NAME), formula, operands, output, count); \
+        map(compute_##NAME, FUNCTION_##NAME, formula, operands, output, count);                 \
     }
 #define LIST_KERNEL(NAME, expression) [FUNCTION_##NAME] = map_##NAME,
 

@@ -7,12 +7,15 @@
 // ---- Reductions ----
 
 INLINE float identity_of(Reduction reduction) {
+    if (reduction == REDUCE_PROD) return 1;
     return reduction == REDUCE_MAX ? -INFINITY : reduction == REDUCE_MIN ? INFINITY : 0;
 }
 
 INLINE Vector combine(Reduction reduction, Vector total, Vector x) {
     if (reduction == REDUCE_MAX) return vector_max_or_nan(total, x);
     if (reduction == REDUCE_MIN) return vector_min_or_nan(total, x);
+    if (reduction == REDUCE_PROD) return total * x;
+    if (reduction == REDUCE_L1) return total + vector_abs(x);
     return reduction == REDUCE_SUM_SQUARE ? vector_fma(x, x, total) : total + x;
 }
 
@@ -57,47 +60,109 @@ INLINE float reduce_row_as(Reduction reduction, const float *input, float centre
     return fold_lanes(reduction, total);
 }
 
+#define EACH_REDUCTION(X) \
+    X(REDUCE_SUM_SQUARE) X(REDUCE_L1) X(REDUCE_PROD) X(REDUCE_MAX) X(REDUCE_MIN)
+
 static float reduce_row(Reduction reduction, const float *input, int64_t count) {
+#define ROW_CASE(kind) \
+    case kind: return reduce_row_as(kind, input, 0, count);
     switch (reduction) {
-    case REDUCE_MAX: return reduce_row_as(REDUCE_MAX, input, 0, count);
-    case REDUCE_MIN: return reduce_row_as(REDUCE_MIN, input, 0, count);
-    case REDUCE_SUM_SQUARE: return reduce_row_as(REDUCE_SUM_SQUARE, input, 0, count);
+        EACH_REDUCTION(ROW_CASE)
     default: return reduce_row_as(REDUCE_SUM, input, 0, count);
     }
 }
 
+// Adds a piece of the rows to some vectors of the output.
+INLINE void reduce_piece(Reduction reduction, const float *input, int64_t rows, int64_t stride,
+                         float *output, int vectors, int64_t lanes) {
+    Vector even[CHAINS], odd[CHAINS];
+    UNROLLED for (int v = 0; v < vectors; v++) even[v] = odd[v] =
+        vector_broadcast(identity_of(reduction));
+    for (int64_t row = 0; row < rows; row++) {
+        UNROLLED
+        for (int v = 0; v < vectors; v++) {
+            Vector x = load_lanes(input + row * stride + v * LANES, lanes);
+            Vector next = combine(reduction, even[v], x);
+            even[v] = odd[v];
+            odd[v] = next;
+        }
+    }
+    UNROLLED
+    for (int v = 0; v < vectors; v++, output += LANES)
+        store_lanes(output,
+                    merge(reduction, load_lanes(output, lanes), merge(reduction, even[v], odd[v])),
+                    lanes);
+}
+
 INLINE void reduce_columns_as(Reduction reduction, const float *input, int64_t rows, int64_t stride,
                               float *output, int64_t columns) {
-    const Vector identity = vector_broadcast(identity_of(reduction));
     FOR_THIS_SET(map).fill(identity_of(reduction), output, columns);
     for (int64_t first = 0; first < rows; first += ROWS_IN_PIECE) {
-        int64_t end = minimum(first + ROWS_IN_PIECE, rows);
-        FOR_EACH_VECTOR(columns, {
-            Vector even = identity;
-            Vector odd = identity;
-            for (int64_t row = first; row < end; row++) {
-                Vector next = combine(reduction, even, load_lanes(input + row * stride + i, lanes));
-                even = odd;
-                odd = next;
-            }
-            store_lanes(
-                output + i,
-                merge(reduction, load_lanes(output + i, lanes), merge(reduction, even, odd)),
-                lanes);
-        });
+        int64_t count = minimum(rows - first, ROWS_IN_PIECE), i = 0;
+        const float *piece = input + first * stride;
+        for (; i + CHAINS * LANES <= columns; i += CHAINS * LANES)
+            reduce_piece(reduction, piece + i, count, stride, output + i, CHAINS, LANES);
+        for (; i < columns; i += LANES)
+            reduce_piece(reduction, piece + i, count, stride, output + i, 1,
+                         minimum(columns - i, LANES));
     }
 }
 
 static void reduce_columns(Reduction reduction, const float *input, int64_t rows, int64_t stride,
                            float *output, int64_t columns) {
+#define COLUMNS_CASE(kind) \
+    case kind: reduce_columns_as(kind, input, rows, stride, output, columns); break;
     switch (reduction) {
-    case REDUCE_MAX: reduce_columns_as(REDUCE_MAX, input, rows, stride, output, columns); break;
-    case REDUCE_MIN: reduce_columns_as(REDUCE_MIN, input, rows, stride, output, columns); break;
-    case REDUCE_SUM_SQUARE:
-        reduce_columns_as(REDUCE_SUM_SQUARE, input, rows, stride, output, columns);
-        break;
+        EACH_REDUCTION(COLUMNS_CASE)
     default: reduce_columns_as(REDUCE_SUM, input, rows, stride, output, columns);
     }
+}
+
+// ---- Searches ----
+
+// Once the extreme is known, each position that holds it bids, and the highest bid wins. A NaN is
+// the extreme if there is one.
+INLINE Vector raise_bids(Vector bids, Vector x, Vector extreme, Vector offers) {
+    return vector_max(bids, (Vector)((Mask)offers & ((x == extreme) | (x != x))));
+}
+
+// What a position bids, and so too the position that made a bid.
+INLINE int64_t bid_of(const ArgExtreme *search, int64_t position, int64_t count) {
+    return search->select_last_index ? position : count - 1 - position;
+}
+
+static int64_t search_row(const ArgExtreme *search, const float *input, int64_t count) {
+    Vector extreme =
+        vector_broadcast(reduce_row(search->largest ? REDUCE_MAX : REDUCE_MIN, input, count));
+    float step = search->select_last_index ? 1 : -1;
+    Vector offers =
+        __builtin_convertvector(lane_numbers(), Vector) * step + (float)bid_of(search, 0, count);
+    Vector bids = vector_zero();
+    FOR_EACH_VECTOR(count, {
+        bids = raise_bids(bids, load_lanes(input + i, lanes), extreme,
+                          vector_fill_beyond(offers, lanes, 0));
+        offers += step * LANES;
+    });
+    return bid_of(search, (int64_t)fold_lanes(REDUCE_MAX, bids), count);
+}
+
+INLINE void search_lanes(const ArgExtreme *search, const float *input, int64_t rows, int64_t stride,
+                         int64_t *output, int64_t lanes) {
+    float sign = search->largest ? 1 : -1;
+    Vector extreme = vector_broadcast(-INFINITY), bids = vector_zero();
+    for (int64_t row = 0; row < rows; row++)
+        extreme = vector_max_or_nan(extreme, sign * load_lanes(input + row * stride, lanes));
+    for (int64_t row = 0; row < rows; row++)
+        bids = raise_bids(bids, load_lanes(input + row * stride, lanes), sign * extreme,
+                          vector_broadcast((float)bid_of(search, row, rows)));
+    Mask won = __builtin_convertvector(bids, Mask);
+    for (int64_t i = 0; i < lanes; i++) output[i] = bid_of(search, won[i], rows);
+}
+
+static void search_columns(const ArgExtreme *given, const float *input, int64_t rows,
+                           int64_t stride, int64_t *output, int64_t columns) {
+    const ArgExtreme search = *given;
+    FOR_EACH_VECTOR(columns, search_lanes(&search, input + i, rows, stride, output + i, lanes));
 }
 
 // ---- Normalisation ----
@@ -197,14 +262,13 @@ static double log_of_sum(const float *scores, float largest, int64_t count) {
 
 // Replaces the scores by their powers, and returns the sum of those.
 INLINE double exponentiate(SoftmaxForm form, float *scores, float largest, int64_t count) {
-    enum { LEAST_WEIGHT = -87 }; // As a power of two.
     double sum = 0;
     for (int64_t first = 0; first < count; first += PIECE) {
         Vector total = vector_zero();
         FOR_EACH_VECTOR(minimum(count - first, PIECE), {
             Vector gap = load_lanes(scores + first + i, lanes) - largest;
-            Vector powers = form == SOFTMAX_WEIGHTS ? vector_exp_above(gap, LEAST_WEIGHT)
-                                                    : vector_exp_bounded(gap);
+            Vector powers =
+                form == SOFTMAX_WEIGHTS ? vector_exp_weight(gap) : vector_exp_bounded(gap);
             total += vector_fill_beyond(powers, lanes, 0);
             store_lanes(scores + first + i, powers, lanes);
         });
@@ -228,5 +292,33 @@ static bool softmax(const float *input, float scale, const float *bias, SoftmaxF
     return !isnan(factor);
 }
 
-const RowKernels FOR_THIS_SET(rows) = {softmax,           moments,    normalize,     column_moments,
-                                       normalize_columns, reduce_row, reduce_columns};
+INLINE void softmax_lanes(bool logarithms, float *scores, int64_t size, int64_t stride,
+                          int64_t lanes) {
+    Vector largest = vector_broadcast(-INFINITY), one = vector_broadcast(1);
+    for (int64_t at = 0; at < size; at += stride)
+        largest = vector_max(load_lanes(scores + at, lanes), largest);
+    Vector rest = vector_zero(), ties = -one; // Apart, as in log_of_sum.
+    for (int64_t at = 0; at < size; at += stride) {
+        Vector gap = load_lanes(scores + at, lanes) - largest, power = vector_exp_bounded(gap);
+        rest += vector_select(gap == 0, vector_zero(), power);
+        ties += vector_select(gap == 0, one, vector_zero());
+        store_lanes(scores + at, logarithms ? gap : power, lanes);
+    }
+    rest += ties;
+    Vector sum = 1 + rest, factor = 1 / sum;
+    Vector shift = logarithms ? vector_log_normal(sum) + (rest - (sum - 1)) * factor : one;
+    for (int64_t at = 0; at < size; at += stride) {
+        Vector x = load_lanes(scores + at, lanes);
+        store_lanes(scores + at, logarithms ? x - shift : x * factor, lanes);
+    }
+}
+
+static void softmax_columns(SoftmaxForm form, float *scores, int64_t rows, int64_t stride,
+                            int64_t columns) {
+    FOR_EACH_VECTOR(columns, softmax_lanes(form == SOFTMAX_LOGARITHMS, scores + i, rows * stride,
+                                           stride, lanes));
+}
+
+const RowKernels FOR_THIS_SET(rows) = {
+    softmax,           softmax_columns, moments,        normalize,  column_moments,
+    normalize_columns, reduce_row,      reduce_columns, search_row, search_columns};

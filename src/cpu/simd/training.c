@@ -51,11 +51,6 @@ static int64_t visible_length(const float *mask, int64_t count) {
     return length ? length : count;
 }
 
-// Powers too small to matter are zero, since subnormal numbers would slow the products that follow.
-INLINE Vector normal_power(Vector gap) {
-    return vector_exp_bounded(vector_select(gap < -60, vector_broadcast(-INFINITY), gap));
-}
-
 static float weigh(float *scores, float scale, const float *mask, int64_t count) {
     FOR_EACH_VECTOR(count, {
         Vector scaled = load_lanes(scores + i, lanes) * scale;
@@ -68,7 +63,7 @@ static float weigh(float *scores, float scale, const float *mask, int64_t count)
     }
     Vector total = vector_zero();
     FOR_EACH_VECTOR(count, {
-        Vector powers = normal_power(load_lanes(scores + i, lanes) - largest);
+        Vector powers = vector_exp_weight(load_lanes(scores + i, lanes) - largest);
         total += vector_fill_beyond(powers, lanes, 0);
         store_lanes(scores + i, powers, lanes);
     });
@@ -96,7 +91,7 @@ static double sum_powers(const float *input, float shift, int64_t count) {
     for (int64_t first = 0; first < count; first += PIECE) {
         Vector total = vector_zero();
         FOR_EACH_VECTOR(minimum(count - first, PIECE), {
-            Vector powers = normal_power(load_lanes(input + first + i, lanes) - shift);
+            Vector powers = vector_exp_weight(load_lanes(input + first + i, lanes) - shift);
             total += vector_fill_beyond(powers, lanes, 0);
         });
         sum += vector_sum(total);
@@ -106,7 +101,7 @@ static double sum_powers(const float *input, float shift, int64_t count) {
 
 static void powers(const float *input, float shift, float factor, float *output, int64_t count) {
     FOR_EACH_VECTOR(count, {
-        Vector power = normal_power(load_lanes(input + i, lanes) - shift);
+        Vector power = vector_exp_weight(load_lanes(input + i, lanes) - shift);
         store_lanes(output + i, power * factor, lanes);
     });
 }

@@ -18,8 +18,7 @@ static int64_t pixel_at(const GridSample *sample, int64_t size, int64_t index) {
     return phase < size ? phase : period - phase - !sample->align_corners;
 }
 
-// The taps at a position counted in pixels.
-static void pixel_taps(const GridSample *sample, int64_t size, double x, Taps *taps) {
+void pixel_taps(const GridSample *sample, int64_t size, double x, Taps *taps) {
     if (sample->mode == INTERPOLATE_LINEAR && x >= 0 && x < (double)(size - 1)) { // The usual case.
         int64_t low = (int64_t)x;
         taps->count = 2;
@@ -199,13 +198,6 @@ static Status affine_reference(const RunCall *call, Error *error) {
 static const Field affine_fields[] = {{FIELD(GridSample, align_corners)}, {0}};
 
 // ---- DeformConv ----
-
-typedef struct {
-    Conv conv;
-    int64_t offset_group;
-} DeformConv;
-
-enum { DEFORM_INPUT, DEFORM_WEIGHTS, DEFORM_OFFSETS, DEFORM_BIAS, DEFORM_MASK };
 
 static Status deform_prepare(Arena *arena, void *attributes, Error *error) {
     (void)arena;
