@@ -3,21 +3,23 @@
 
 enum { BIAS = 2, RESIDUAL = 3 };
 
-// Rows that lie whole pages apart fall in the same cache sets, which slows a product that reads
-// them. So they get a spare line.
+static bool is_read_by_rows(const Value *value) {
+    for (const Use *use = value->uses; use; use = use->next)
+        if ((!node_is(use->node, "MatMul") && !node_is(use->node, "Conv")) ||
+            use->node->inputs[1] == value)
+            return false;
+    return true;
+}
+
 static void allocate_product(const BindCall *call, Ending *ending, const Order *order) {
-    enum { PAGE_FLOATS = 1024 };
-    const Value *output = call->node->outputs[0];
     Tensor *tensor = &ending->product.tensor;
     int axis = order->axes[tensor->rank - 1];
     int64_t columns = tensor->dims[axis];
-    bool is_padded = columns % PAGE_FLOATS == 0 && tensor->count > columns && !ending->apart &&
-                     output->use_count == 1 && node_is(output->uses->node, "MatMul") &&
-                     output->uses->node->inputs[0] == output;
-    tensor->dims[axis] += is_padded ? PANEL : 0;
+    if (tensor->count > columns && !ending->apart && is_read_by_rows(call->node->outputs[0]))
+        tensor->dims[axis] = gemm_spaced(columns);
     tensor->count = count_from(tensor, 0);
     binder_allocate(call->binder, &ending->product, order->axes);
-    if (is_padded) ending->product = operand_slice(&ending->product, axis, 0, columns);
+    ending->product = operand_slice(&ending->product, axis, 0, columns);
 }
 
 Ending ending_begin(const BindCall *call, const Tensor *product, const Order *order,

@@ -49,6 +49,10 @@ static inline bool gemm_reads_halves(const Gemm *gemm) {
            gemm->segments == 1;
 }
 
+// A stride for rows of that length. Rows that lie a large power of two apart would fall in the same
+// cache sets, which slows the kernels that take several at once.
+static inline int64_t gemm_spaced(int64_t columns) { return columns + (columns % 512 ? 0 : PANEL); }
+
 // For left_batches or right_batches: batches that start this far apart.
 const Tensor *gemm_batch_starts(Binder *binder, int64_t batches, int64_t stride);
 

@@ -236,7 +236,7 @@ static void plan_bands(Binder *binder, Separable *step, int threads) {
     step->row_offset = (size_t)round_up(ring, PANEL) * sizeof(float);
     step->table_offset =
         step->row_offset +
-        (size_t)round_up(row->across.output * row->channels, PANEL) * sizeof(float);
+        (size_t)round_up(row->across.output * gemm_spaced(row->channels), PANEL) * sizeof(float);
     size_t pointers = (size_t)(step->expansion.segments * row->across.input);
     binder_need_scratch(binder, step->table_offset + pointers * sizeof(float *));
 }
@@ -255,7 +255,10 @@ Status separable_bind(const BindCall *depthwise, const BindCall *projection, Err
     if (expansion) {
         expanding = conv_product(expansion, &expansion->inputs[CONV_INPUT]);
         expansion_bias = binder_arrange(binder, &expansion->inputs[CONV_BIAS], NULL);
-        tensor_set_order(&image.input.tensor, order.axes);
+        Tensor *ring = &image.input.tensor;
+        expanding.gemm.output_stride = ring->dims[1] = gemm_spaced(expanding.gemm.columns);
+        tensor_set_order(ring, order.axes);
+        ring->dims[1] = expanding.gemm.columns;
     } else {
         image.input = arrange_dense_axis(binder, &image.input, 1);
     }
@@ -274,7 +277,8 @@ Status separable_bind(const BindCall *depthwise, const BindCall *projection, Err
     }
     if (projection) {
         link_product(binder, &step->projection, &projecting);
-        step->projection.left_stride = step->projection.depth;
+        step->projection.left_stride = step->depthwise.rows.first.output_stride =
+            gemm_spaced(step->projection.depth);
         step->projection.output_stride = ending.product_stride;
         link_inner_epilogue(depthwise, &bias, &step->depthwise.epilogue);
     } else {

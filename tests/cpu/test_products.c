@@ -47,6 +47,16 @@ static void products_of_several_blocks_agree(void **state) {
     trial_compare(*state, (Comparison){large_product, 30, "gemm", 2e-5, false});
 }
 
+// The rows that pass between these lie apart in memory.
+static Value *two_products(Trial *trial) {
+    Value *first = product(trial, 2, trial_integer(trial, 1, 20), 9, 512);
+    return emit(&trial->builder, VALUES(first, trial_weight(trial, DIMS(512, 7))), "MatMul");
+}
+
+static void a_product_reads_the_rows_of_another(void **state) {
+    trial_compare(*state, (Comparison){two_products, 30, "gemm", 2e-5, false});
+}
+
 static Value *by_vector(Trial *trial) {
     int64_t batch = trial_integer(trial, 1, 3), size = trial_integer(trial, 1, 200),
             depth = trial_integer(trial, 1, 300);
@@ -119,6 +129,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(products_of_every_tile_size_agree),
         TEST(products_of_several_blocks_agree),
+        TEST(a_product_reads_the_rows_of_another),
         TEST(products_with_a_vector_agree),
         TEST(attention_agrees_with_masks_windows_and_grouped_heads),
     };

@@ -162,6 +162,19 @@ static Value *separable(Trial *trial) {
                     : x;
 }
 
+// Rows of 512 channels lie apart in memory, within a block and between blocks.
+static Value *wide_chain(Trial *trial) {
+    int64_t size = trial_integer(trial, 3, 30);
+    Value *x = trial_input(trial, SARD_FLOAT32, DIMS(trial_integer(trial, 1, 2), 3, 26, size));
+    x = convolve(trial, x, trial_weight(trial, DIMS(512, 3, 1, 1)), "", false);
+    Value *y = convolve(trial, x, trial_weight(trial, DIMS(512, 1, 3, 3)),
+                        "group=512 pads=[1,1,1,1]", false);
+    if (trial_chance(trial, 40)) node_set_input(y->producer, 3, x);
+    int64_t kernel = trial_chance(trial, 70) ? 1 : 3;
+    return emit(&trial->builder, VALUES(y, trial_weight(trial, DIMS(5, 512, kernel, kernel))),
+                "Conv");
+}
+
 // Small enough for slabs of channels, and too small for bands.
 static Value *expanded(Trial *trial) {
     int64_t narrow = trial_integer(trial, 3, 20), wide = trial_integer(trial, 100, 200);
@@ -174,6 +187,10 @@ static Value *expanded(Trial *trial) {
         arena_format(trial->arena, "group=%d strides=[2,%d] dilations=[%d,1] pads=[3,1,2,3]",
                      (int)wide, (int)trial_integer(trial, 1, 2), (int)trial_integer(trial, 1, 2));
     return convolve(trial, x, trial_weight(trial, DIMS(wide, 1, kernel, kernel)), window, true);
+}
+
+static void wide_images_agree(void **state) {
+    trial_compare(*state, (Comparison){wide_chain, 8, "gemm", 2e-5, false});
 }
 
 static void separable_blocks_agree(void **state) {
@@ -283,6 +300,7 @@ int main(void) {
         TEST(depthwise_convolutions_agree),
         TEST(winograd_convolutions_agree),
         TEST(separable_blocks_agree),
+        TEST(wide_images_agree),
         TEST(groups_of_a_few_channels_agree),
         TEST(a_gate_may_scale_the_weights_instead),
         TEST(convolutions_write_into_their_concatenation),
