@@ -73,11 +73,12 @@ static void bind_borders(const BindCall *call, const int64_t *before, const Tens
     }
 }
 
-// Whether nothing is cropped, and no border is so wide that it repeats.
-static bool has_simple_borders(const Tensor *data, const int64_t *before, const int64_t *after) {
+// Whether nothing is cropped, and no mirrored or wrapped border is so wide that it repeats.
+static bool has_simple_borders(PadMode mode, const Tensor *data, const int64_t *before,
+                               const int64_t *after) {
     for (int axis = 0; axis < data->rank; axis++)
         if (minimum(before[axis], after[axis]) < 0 ||
-            maximum(before[axis], after[axis]) >= data->dims[axis])
+            (mode == PAD_EDGE ? 0 : maximum(before[axis], after[axis])) >= data->dims[axis])
             return false;
     return true;
 }
@@ -87,8 +88,9 @@ static Status bind_pad(const BindCall *call, Error *error) {
     for (int i = 0; i <= PAD_AXES; i++) inputs[i] = call->inputs[i].tensor;
     int64_t before[MAX_RANK], after[MAX_RANK];
     pad_amounts(inputs, before, after);
-    bool is_constant = ((const Pad *)call->attributes)->mode == PAD_CONSTANT;
-    if (!is_constant && !has_simple_borders(&inputs[PAD_DATA], before, after))
+    PadMode mode = ((const Pad *)call->attributes)->mode;
+    bool is_constant = mode == PAD_CONSTANT;
+    if (!is_constant && !has_simple_borders(mode, &inputs[PAD_DATA], before, after))
         return binder_use_reference(call, error);
     Operand *output = &call->outputs[0];
     binder_allocate(call->binder, output, order_with_last(&inputs[PAD_DATA], 0).axes);

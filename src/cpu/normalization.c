@@ -55,28 +55,43 @@ static void normalize_layers(const void *arguments, Share share) {
     }
 }
 
-// A scale or bias as one dense row. False if it differs from row to row.
-static bool as_one_row(Binder *binder, const Tensor *input, int axis, Operand *operand) {
-    Tensor *tensor = &operand->tensor;
-    if (!tensor_is_present(tensor)) return true;
-    int leading = (int)maximum(tensor->rank - (input->rank - axis), 0);
-    if (count_before(tensor, leading) != 1) return false;
-    Tensor whole = *tensor;
-    tensor_reshape(tensor, whole.rank - leading, whole.dims + leading);
-    tensor_broadcast(tensor, input->rank - axis, input->dims + axis);
-    *operand = binder_arrange(binder, operand, NULL);
-    return true;
+static int leading_axes(const Tensor *parameter, int row_axes) {
+    return (int)maximum(parameter->rank - row_axes, 0);
+}
+
+static bool differs_between_rows(const Operand *parameter, int row_axes) {
+    return count_before(&parameter->tensor, leading_axes(&parameter->tensor, row_axes)) != 1;
+}
+
+// A scale or bias as one dense row.
+static Operand as_one_row(Binder *binder, const Tensor *input, int row_axes, Operand parameter) {
+    Tensor whole = parameter.tensor;
+    if (!tensor_is_present(&whole)) return parameter;
+    int leading = leading_axes(&whole, row_axes);
+    tensor_reshape(&parameter.tensor, whole.rank - leading, whole.dims + leading);
+    tensor_broadcast(&parameter.tensor, row_axes, input->dims + input->rank - row_axes);
+    return binder_arrange(binder, &parameter, NULL);
 }
 
 static Status bind_layer_normalization(const BindCall *call, Error *error) {
+    (void)error;
+    static const Instruction affine[] = {{{.function = FUNCTION_MUL}, SARD_FLOAT32, {0, 1}},
+                                         {{.function = FUNCTION_ADD}, SARD_FLOAT32, {3, 2}}};
     const Tensor *input = &call->inputs[0].tensor;
     int axis = axis_wrap(((const Normalization *)call->attributes)->axis, input->rank);
+    int row_axes = input->rank - axis;
     Operand scale = call->inputs[1], bias = call->input_count > 2 ? call->inputs[2] : (Operand){0};
-    if (!as_one_row(call->binder, input, axis, &scale) ||
-        !as_one_row(call->binder, input, axis, &bias))
-        return binder_use_reference(call, error);
     Order order = order_with_last(input, ~0u << axis);
-    Rows *step = add_step(call, &order, input->rank - axis, normalize_layers);
+    if (differs_between_rows(&scale, row_axes) || differs_between_rows(&bias, row_axes)) {
+        add_step(call, &order, row_axes, normalize_layers);
+        int count = 1 + tensor_is_present(&bias.tensor);
+        cpu_bind_pointwise(call->binder, affine, count, (Operand[]){call->outputs[0], scale, bias},
+                           1 + count, &call->outputs[0]);
+        return SARD_OK;
+    }
+    scale = as_one_row(call->binder, input, row_axes, scale);
+    bias = as_one_row(call->binder, input, row_axes, bias);
+    Rows *step = add_step(call, &order, row_axes, normalize_layers);
     binder_link(call->binder, (void *)&step->scale, &scale);
     binder_link(call->binder, (void *)&step->bias, &bias);
     return SARD_OK;

@@ -56,6 +56,8 @@ def test_integer_functions_wrap_around(dtype):
     for name in ["Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", *bitwise, *COMPARISONS]:
         assert_exact(*build_op(name, [x, y]))
     assert_exact(*build_op("Mod", [x, y], fmod=1))
+    for direction in ["LEFT", "RIGHT"]:
+        assert_exact(*build_op("BitShift", [x, y], direction=direction))
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.int64])

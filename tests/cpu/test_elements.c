@@ -189,8 +189,11 @@ static Value *normalization(Trial *trial) {
     Value *input = input_like(trial, &like);
     int rank = kind < 2 ? like.rank - axis : 1;
     const int64_t *dims = like.dims + (kind < 2 ? axis : 1);
-    Value *scale = trial_input(trial, SARD_FLOAT32, rank, dims),
-          *bias = trial_weight(trial, rank, dims);
+    // A layer's scale may differ from row to row.
+    Value *scale = kind < 2 && trial_chance(trial, 30)
+                       ? broadcast_input(trial, like, SARD_FLOAT32)
+                       : trial_input(trial, SARD_FLOAT32, rank, dims);
+    Value *bias = trial_weight(trial, rank, dims);
     Builder *builder = &trial->builder;
     if (kind == 0)
         return emit(builder, VALUES(input, scale, bias), "LayerNormalization epsilon=0.01 axis=%d",
@@ -310,13 +313,14 @@ static Value *movement(Trial *trial) {
 static Value *mirrored(Trial *trial) {
     static const char *const modes[] = {"reflect", "edge", "wrap"};
     Tensor like = random_dims(trial, 1);
-    int64_t amounts[8];
+    int64_t amounts[8], mode = trial_integer(trial, 0, 2);
     for (int i = 0; i < 2 * like.rank; i++)
-        amounts[i] = trial_integer(trial, 0, minimum(like.dims[i % like.rank] - 1, 3));
+        amounts[i] =
+            trial_integer(trial, 0, mode == 1 ? 4 : minimum(like.dims[i % like.rank] - 1, 3));
     return emit(&trial->builder,
                 VALUES(input_like(trial, &like),
                        emit_integers(&trial->builder, amounts, 2 * (size_t)like.rank)),
-                "Pad mode=%s", modes[trial_integer(trial, 0, 2)]);
+                "Pad mode=%s", modes[mode]);
 }
 
 static void borders_agree_in_every_mode(void **state) {

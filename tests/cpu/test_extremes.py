@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support.graphs import build, f32, i64, op, open_session, run, run_op
+from support.graphs import build, build_op, f32, i64, op, open_session, run, run_op
+from support.tuned import tuned_answers
 
 
 def test_a_probability_too_small_for_a_normal_float_keeps_its_logarithm():
@@ -35,3 +36,13 @@ def test_the_logarithm_of_a_sum_of_powers_takes_infinities(copies):
 def test_a_probability_near_one_keeps_its_logarithm(copies):
     (logarithms,) = run_op("LogSoftmax", [f32([[0, -30, -np.inf]] * copies)])
     np.testing.assert_allclose(logarithms, [[-np.exp(-30), -30, -np.inf]] * copies, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["Log", "Sin", "Cos", "Tan", "Atan", "Asin", "Acos", "Tanh"])
+def test_functions_keep_their_digits_across_all_floats(name):
+    x = np.arange(0, 2**32, 65521, np.uint32).view(np.float32)
+    x[np.isnan(x)] = np.nan  # numpy warns of the signalling kind.
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name.replace("A", "arc").lower())(x.astype(np.float64))
+    for (y,) in tuned_answers(*build_op(name, [x])):
+        np.testing.assert_allclose(y, expected, rtol=5e-7, atol=3e-45)

@@ -180,13 +180,21 @@ INLINE Vector vector_round(Vector x) {
                          x);
 }
 
-// For positive, normal, finite numbers. x = 2^n * m with m near one, and log m = 2 atanh(s) with
-// s = (m - 1) / (m + 1).
-INLINE Vector vector_log_normal(Vector x) {
-    Mask n = ((Mask)x - (Mask)vector_broadcast(0.707106781f)) >> 23;
-    Vector m = (Vector)((Mask)x - n * (1 << 23)), s = (m - 1) / (m + 1);
+// Of x * 2^shift, for positive, normal, finite x. x = 2^n * m with m near one, and
+// log m = 2 atanh(s) with s = (m - 1) / (m + 1).
+INLINE Vector vector_log_normal(Vector x, Mask shift) {
+    Mask n = (Mask)((Words)x - (Words)vector_broadcast(0.707106781f)) >> 23;
+    Vector m = (Vector)((Words)x - ((Words)n << 23)), s = (m - 1) / (m + 1);
     Vector series = s * POLYNOMIAL(s * s, 2.f / 9, 2.f / 7, 2.f / 5, 2.f / 3, 2);
-    return vector_fma(__builtin_convertvector(n, Vector), vector_broadcast(LN_2), series);
+    return vector_fma(__builtin_convertvector(n + shift, Vector), vector_broadcast(LN_2), series);
+}
+
+// sin(r + quadrant * pi / 2), for |r| up to pi / 4.
+INLINE Vector sine_in_quadrant(Vector r, Mask quadrant) {
+    Vector sine = r * POLYNOMIAL(r * r, 1.f / 362880, -1.f / 5040, 1.f / 120, -1.f / 6, 1);
+    Vector cosine = POLYNOMIAL(r * r, 1.f / 40320, -1.f / 720, 1.f / 24, -0.5f, 1);
+    Vector magnitude = vector_select((quadrant & 1) != 0, cosine, sine);
+    return vector_select((quadrant & 2) != 0, -magnitude, magnitude);
 }
 
 // sin(x + quarters * pi / 2), for |x| up to 4096.
@@ -197,9 +205,15 @@ INLINE Vector vector_sine_small(Vector x, int quarters) {
     static const float parts[] = {0x1.92p0f, 0x1.FB4p-12f, 0x1.444p-24f, 0x1.68C234p-39f};
     UNROLLED
     for (size_t i = 0; i < COUNT_OF(parts); i++) r = vector_fma(n, vector_broadcast(-parts[i]), r);
-    Vector sine = r * POLYNOMIAL(r * r, 1.f / 362880, -1.f / 5040, 1.f / 120, -1.f / 6, 1);
-    Vector cosine = POLYNOMIAL(r * r, 1.f / 40320, -1.f / 720, 1.f / 24, -0.5f, 1);
-    Mask quadrant = (Mask)rounded + quarters;
-    Vector magnitude = vector_select((quadrant & 1) != 0, cosine, sine);
-    return vector_select((quadrant & 2) != 0, -magnitude, magnitude);
+    return sine_in_quadrant(r, (Mask)rounded + quarters);
+}
+
+// The same in doubles, for |x| up to 2^26.
+INLINE Vector vector_sine_large(Vector x, int quarters) {
+    typedef double Wide __attribute__((vector_size(8 * LANES)));
+    Wide wide = __builtin_convertvector(x, Wide);
+    Wide n = (wide * 0.63661977236758134 + 0x1.8p52) - 0x1.8p52;
+    Wide r = (wide - n * 0x1.921FB5p0) - n * 0x1.110B4611A6263p-26;
+    return sine_in_quadrant(__builtin_convertvector(r, Vector),
+                            __builtin_convertvector(n, Mask) + quarters);
 }

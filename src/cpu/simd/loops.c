@@ -52,6 +52,8 @@
     X(T, BITWISE_AND, T, x & y)                                                               \
     X(T, BITWISE_OR, T, x | y)                                                                \
     X(T, BITWISE_XOR, T, x ^ y)                                                               \
+    X(T, SHIFT_LEFT, T, (u##T)y < 8 * sizeof x ? (u##T)x << y : 0)                            \
+    X(T, SHIFT_RIGHT, T, x >> ((u##T)y < 8 * sizeof x ? y : 8 * (T)sizeof x - 1))             \
     COMPARISONS(X, T)
 
 // The rest are in map.c.

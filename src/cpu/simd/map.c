@@ -37,18 +37,28 @@ INLINE Vector each_power(Vector x, Vector y) {
     return x;
 }
 
-// The C library takes the rare number outside the quick range.
 INLINE Vector vector_log(Vector x) {
-    Mask quick = (x >= FLT_MIN) & (x <= FLT_MAX);
-    Vector result = vector_log_normal(vector_select(quick, x, vector_broadcast(1)));
-    return !mask_any(~quick) ? result : vector_select(quick, result, each_lane(logf, x));
+    if (!mask_any(~((x >= FLT_MIN) & (x <= FLT_MAX)))) return vector_log_normal(x, (Mask){0});
+    Mask tiny = x < FLT_MIN;
+    Vector result = vector_log_normal(vector_select(tiny, x * 0x1p23f, x), tiny & -23);
+    Vector special = vector_select(x == 0, vector_broadcast(-INFINITY),
+                                   vector_select(x < 0, vector_broadcast(NAN), x));
+    return vector_select((x > 0) & (x <= FLT_MAX), result, special);
 }
 
-INLINE Vector vector_sine(Vector x, int quarters) {
-    Mask quick = vector_abs(x) <= 4096;
-    Vector result = vector_sine_small(vector_select(quick, x, vector_zero()), quarters);
+// A phase that has been summed over a waveform is large. The C library takes what is huge.
+static Vector sine_of_any(Vector x, int quarters) {
+    Mask quick = vector_abs(x) <= 0x1p26f;
+    Vector result = vector_sine_large(vector_select(quick, x, vector_zero()), quarters);
     return !mask_any(~quick) ? result
                              : vector_select(quick, result, each_lane(quarters ? cosf : sinf, x));
+}
+
+// Each lane's own size chooses its method, so that no result depends on its neighbours.
+INLINE Vector vector_sine(Vector x, int quarters) {
+    Mask small = vector_abs(x) <= 4096;
+    Vector result = vector_sine_small(vector_select(small, x, vector_zero()), quarters);
+    return !mask_any(~small) ? result : vector_select(small, result, sine_of_any(x, quarters));
 }
 
 INLINE Vector negative_part(Vector x, Vector below) { return vector_select(x < 0, below, x); }
@@ -76,6 +86,9 @@ INLINE Vector vector_expm1(Vector x) {
     X(ERF, vector_erf(x))                                                                          \
     X(SIN, vector_sine(x, 0))                                                                      \
     X(COS, vector_sine(x, 1))                                                                      \
+    X(TAN, vector_sine(x, 0) / vector_sine(x, 1))                                                  \
+    X(ASIN, vector_atan(x / vector_sqrt((1 - x) * (1 + x))))                                       \
+    X(ACOS, 2 * vector_atan(vector_sqrt((1 - x) / (1 + x))))                                       \
     X(ATAN, vector_atan(x))                                                                        \
     X(TANH, vector_tanh(x))                                                                        \
     X(SIGMOID, vector_sigmoid(x))                                                                  \

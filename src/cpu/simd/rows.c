@@ -306,7 +306,8 @@ INLINE void softmax_lanes(bool logarithms, float *scores, int64_t size, int64_t 
     }
     rest += ties;
     Vector sum = 1 + rest, factor = 1 / sum;
-    Vector shift = logarithms ? vector_log_normal(sum) + (rest - (sum - 1)) * factor : one;
+    Vector shift =
+        logarithms ? vector_log_normal(sum, (Mask){0}) + (rest - (sum - 1)) * factor : one;
     for (int64_t at = 0; at < size; at += stride) {
         Vector x = load_lanes(scores + at, lanes);
         store_lanes(scores + at, logarithms ? x - shift : x * factor, lanes);
