@@ -26,6 +26,5 @@ add_custom_target(sard_python_modules DEPENDS ${copies})
 add_dependencies(sard_python sard_python_modules)
 
 if(SKBUILD)
-  install(TARGETS sard_python DESTINATION sard COMPONENT python)
-  install(TARGETS sard_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+  install(TARGETS sard_python sard_command DESTINATION sard COMPONENT python)
 endif()
