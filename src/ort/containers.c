@@ -38,21 +38,55 @@ static OrtStatus *check_items(const OrtValue *const *values, size_t count, ONNXT
     return NULL;
 }
 
+static OrtStatus *contain(const OrtValue *const *values, size_t count, SardKind kind,
+                          OrtValue **result) {
+    SardValue **items, *container;
+    ALLOCATE(items, count);
+    for (size_t i = 0; i < count; i++) items[i] = values[i]->value;
+    SardError error;
+    OrtStatus *status = sard_container_create(kind, items, count, &container, &error)
+                            ? failure_from(&error)
+                            : wrap_holding(container, values, count, result);
+    sard_value_free(container);
+    free(items);
+    return status;
+}
+
+static OrtStatus *copy_into(const SardTensor *source, OrtValue *target) {
+    SardValue *view;
+    SardError error;
+    bool failed =
+        sard_tensor_create(source, &view, &error) || sard_tensor_copy(view, target->value, &error);
+    sard_value_free(view);
+    return failed ? failure_from(&error) : NULL;
+}
+
+// *copy may be set on failure too.
+static OrtStatus *copy_to_host(const OrtValue *value, OrtValue **copy) {
+    SardTensor tensor;
+    OrtAllocator *host;
+    TRY(value_tensor(value, &tensor, &(size_t){0}));
+    TRY(GetAllocatorWithDefaultOptions(&host));
+    TRY(CreateTensorAsOrtValue(host, tensor.dims, (size_t)tensor.rank, element_to_abi(tensor.type),
+                               copy));
+    return copy_into(&tensor, *copy);
+}
+
+// As in ONNX Runtime, a sequence shares its items' memory and a map does not.
 OrtStatus *CreateValue(const OrtValue *const *values, size_t count, ONNXType kind,
                        OrtValue **result) {
     REQUIRE(kind == ONNX_TYPE_SEQUENCE || kind == ONNX_TYPE_MAP,
             "the kind of value is %d, expected a sequence or a map", (int)kind);
     TRY(check_items(values, count, kind));
-    SardValue **items, *container;
-    ALLOCATE(items, count);
-    for (size_t i = 0; i < count; i++) items[i] = values[i]->value;
-    SardError error;
-    OrtStatus *status = sard_container_create(kind == ONNX_TYPE_MAP ? SARD_MAP : SARD_SEQUENCE,
-                                              items, count, &container, &error)
-                            ? failure_from(&error)
-                            : wrap_holding(container, values, count, result);
-    sard_value_free(container);
-    free(items);
+    if (kind == ONNX_TYPE_SEQUENCE) return contain(values, count, SARD_SEQUENCE, result);
+
+    REQUIRE(count == 2, "a map was given %zu items, expected its keys and its values", count);
+    OrtValue *keys = NULL, *entries = NULL;
+    OrtStatus *status = copy_to_host(values[0], &keys);
+    if (!status) status = copy_to_host(values[1], &entries);
+    if (!status) status = contain((const OrtValue *[]){keys, entries}, 2, SARD_MAP, result);
+    ReleaseValue(keys);
+    ReleaseValue(entries);
     return status;
 }
 
@@ -83,15 +117,6 @@ static int compare_keys(const void *left, const void *right) {
     size_t common = a.length < b.length ? a.length : b.length;
     int order = common ? memcmp(a.bytes, b.bytes, common) : 0;
     return order ? order : (a.length > b.length) - (a.length < b.length);
-}
-
-static OrtStatus *copy_into(const SardTensor *source, OrtValue *target) {
-    SardValue *view;
-    SardError error;
-    bool failed =
-        sard_tensor_create(source, &view, &error) || sard_tensor_copy(view, target->value, &error);
-    sard_value_free(view);
-    return failed ? failure_from(&error) : NULL;
 }
 
 // Callers expect a map in the order of its keys.

@@ -101,7 +101,7 @@ static void a_sequence_keeps_its_tensors_and_hands_out_copies(void **state) {
     assert_int_equal(live_blocks, 0);
 }
 
-static void a_map_is_read_in_the_order_of_its_keys(void **state) {
+static void a_map_is_a_copy_that_is_read_in_the_order_of_its_keys(void **state) {
     (void)state;
     OrtValue *keys, *texts = strings((const char *[]){"nine", "two"}, 2), *map, *sorted;
     int64_t numbers[] = {9, 2};
@@ -113,6 +113,8 @@ static void a_map_is_read_in_the_order_of_its_keys(void **state) {
         ORT_INVALID_ARGUMENT, "differs in type");
     assert_fails(API->CreateValue((const OrtValue *[]){map, texts}, 2, ONNX_TYPE_MAP, &sorted),
                  ORT_INVALID_ARGUMENT, "keys must be");
+    numbers[0] = 0; // The map has a copy.
+    OK(API->FillStringTensorElement(texts, "zero", 0));
     OK(API->GetValue(map, 1, host(), &sorted));
     assert_two_strings(sorted, "twonine", 3);
 
@@ -179,7 +181,7 @@ int main(void) {
         cmocka_unit_test(bad_shapes_and_types_are_refused),
         cmocka_unit_test(strings_are_filled_resized_and_read),
         cmocka_unit_test(a_sequence_keeps_its_tensors_and_hands_out_copies),
-        cmocka_unit_test(a_map_is_read_in_the_order_of_its_keys),
+        cmocka_unit_test(a_map_is_a_copy_that_is_read_in_the_order_of_its_keys),
         cmocka_unit_test(a_clone_of_the_options_has_its_own_entries),
         cmocka_unit_test(a_gpu_provider_is_appended_only_where_it_is_listed),
     };
