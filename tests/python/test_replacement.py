@@ -1,5 +1,7 @@
 """Standing in for the onnxruntime package."""
 
+import onnxruntime
+import pytest
 from support.front import DIGITS, python
 
 PROGRAM = """
@@ -27,6 +29,29 @@ def test_a_program_runs_unchanged_with_or_without_onnx_runtime_installed(tmp_pat
         python("-m", "sard", "-m", "app", DIGITS, cwd=tmp_path),
     ):
         assert result.stdout == "hello __main__ sard._session\n"
+
+
+SPAWNING = """
+import multiprocessing, sys
+
+def report(depth):
+    import onnxruntime.capi.onnxruntime_pybind11_state
+    print(onnxruntime.InferenceSession.__module__, *onnxruntime.__path__, flush=True)
+    if depth:
+        child = multiprocessing.get_context(sys.argv[1]).Process(target=report, args=[depth - 1])
+        child.start()
+        child.join()
+
+if __name__ == "__main__":
+    report(2)
+"""
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_the_replacement_reaches_processes_that_start_afresh(tmp_path, method):
+    (tmp_path / "app.py").write_text(SPAWNING)
+    lines = python("-m", "sard", tmp_path / "app.py", method).stdout.splitlines()
+    assert lines == [f"sard._session {onnxruntime.__path__[0]}"] * 3
 
 
 TOOLS = """

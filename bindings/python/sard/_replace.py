@@ -29,6 +29,7 @@ _MODULES = {
     "onnxruntime.capi.onnxruntime_pybind11_state": "sard",
 }
 _EXTENSION = "onnxruntime_pybind11_state"
+_FOR_SPAWNED = str(Path(__file__).with_name("_spawned"))
 
 
 class _Distribution(importlib.metadata.Distribution):
@@ -110,4 +111,7 @@ def install() -> None:
             "onnxruntime has been imported already: call sard.replace_onnxruntime() before "
             "importing anything that uses it, or start the program with `python -m sard`"
         )
+    if _FOR_SPAWNED in sys.path:  # It would pass for the installed ONNX Runtime.
+        sys.path.remove(_FOR_SPAWNED)
     sys.meta_path.insert(0, _Importer())
+    sys.path.insert(1, _FOR_SPAWNED)  # Programs take the first entry for their own folder.
