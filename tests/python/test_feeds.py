@@ -1,6 +1,7 @@
 """Every way of holding a feed gives the result that a clean array gives."""
 
 import pickle
+from decimal import Decimal
 
 import ml_dtypes
 import numpy as np
@@ -77,6 +78,11 @@ def test_a_scalar_may_come_in_any_form(feed):
 def test_large_integers_in_a_list_stay_exact():
     assert through("uint64[N]", [2**64 - 1, 1]).tolist() == [2**64 - 1, 1]
     assert through("int64[N]", [2**63 - 1, -1]).tolist() == [2**63 - 1, -1]
+
+
+def test_none_in_a_list_of_floats_is_nan():
+    result = through("float[N,M]", [[1, None], [Decimal("0.5"), True]])
+    np.testing.assert_array_equal(result, np.float32([[1, np.nan], [0.5, 1]]), strict=True)
 
 
 WORDS = [["naïve", ""], ["a\0b", "🙂"]]

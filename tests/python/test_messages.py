@@ -41,7 +41,7 @@ def test_all_unsupported_operators_are_listed_at_once():
         (None, {"a": GOOD, "b": GOOD.T}, ["'b'", "[2, 1]", "[N, 2]"]),
         (None, {"a": GOOD, "b": [[1, 2], [3]]}, ["'b'", "shape"]),
         (None, {"a": GOOD, "b": [["1", "2"]]}, ["'b'", "expected numbers"]),
-        (None, {"a": GOOD, "b": [[1, None]]}, ["'b'", "expected numbers"]),
+        (None, {"a": GOOD, "b": [["1", None]]}, ["'b'", "expected numbers"]),
         (None, {"a": GOOD, "b": {}}, ["'b'", "found dict"]),
         (None, {"a": GOOD, "b": GOOD.astype("datetime64[s]")}, ["'b'", "datetime64"]),
     ],
@@ -60,7 +60,14 @@ def test_a_missing_input_is_a_value_error(feed):
 
 @pytest.mark.parametrize(
     ("onnx_type", "feed"),
-    [("int64", 1.5), ("int64", float("nan")), ("uint8", 256), ("uint8", -1), ("bool", 2)],
+    [
+        ("int64", 1.5),
+        ("int64", float("nan")),
+        ("uint8", 256),
+        ("uint8", -1),
+        ("bool", 2),
+        ("int64[N]", [None]),
+    ],
 )
 def test_a_number_that_the_type_cannot_hold_is_refused(onnx_type, feed):
     with pytest.raises(state.InvalidArgument, match="input 'x'"):

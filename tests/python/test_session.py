@@ -41,6 +41,7 @@ def test_a_real_model_gives_onnx_runtimes_answers():
     [
         (None, [[[6, 9]], [[4, 5]]]),
         ([], [[[6, 9]], [[4, 5]]]),
+        ("", [[[6, 9]], [[4, 5]]]),
         (("gap",), [[[4, 5]]]),
         (["gap", "sum", "gap"], [[[4, 5]], [[6, 9]], [[4, 5]]]),
     ],
@@ -263,6 +264,26 @@ def test_a_missing_gpu_falls_back_to_the_cpu_with_a_warning():
         running.set_providers(["CUDAExecutionProvider"], [{"device_id": 99}])
     assert running.get_providers() == ["CPUExecutionProvider"]
     assert lists(running.run(["sum"], FEED)) == [[[6, 9]]]
+
+
+@pytest.mark.filterwarnings("ignore:CUDAExecutionProvider is not available")
+@pytest.mark.parametrize(
+    ("providers", "options"),
+    [
+        (None, [{"device_id": 0}]),
+        (["CPUExecutionProvider"], [None]),
+        (["CUDAExecutionProvider", "CPUExecutionProvider"], [{"device_id": 99}]),
+    ],
+)
+def test_provider_options_may_be_left_out_as_onnx_runtime_forgives(providers, options):
+    for runtime in (onnxruntime, sard):
+        loaded = runtime.InferenceSession(DIGITS, None, providers, options)
+        assert loaded.get_providers() == ["CPUExecutionProvider"]
+
+
+def test_options_for_more_providers_than_are_given_are_refused():
+    with pytest.raises(ValueError, match="1 providers but 2 sets"):
+        session(PAIR, None, ["CPUExecutionProvider"], [{}, {}])
 
 
 # ---- Pickling ----

@@ -182,7 +182,7 @@ static bool feed_mapping(PyObject *self, Call *call, PyObject *mapping) {
 
 // Gives a new list of the positions of the named outputs, which is empty if all are wanted.
 static PyObject *select_outputs(EngineObject *engine, PyObject *names) {
-    if (PyUnicode_Check(names))
+    if (PyUnicode_Check(names) && PyUnicode_GetLength(names) > 0)
         return PyErr_Format(PyExc_TypeError, "output_names is %R, expected a list of names", names);
     PyObject *list = PySequence_List(names);
     for (Py_ssize_t i = 0; list && i < PyList_Size(list); i++) {

@@ -1,7 +1,7 @@
 """Sard runs ONNX models, behind ONNX Runtime's API: `import sard as ort`."""
 
-import importlib
-from types import ModuleType
+import importlib as _importlib
+from types import ModuleType as _ModuleType
 
 from . import _native
 from ._binding import IOBinding
@@ -142,7 +142,7 @@ def replace_onnxruntime() -> None:
     install()
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> _ModuleType:
     if name in ("backend", "capi", "torch"):
-        return importlib.import_module(f"{__name__}.{name}")
+        return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

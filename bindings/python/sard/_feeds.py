@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -84,6 +85,8 @@ def _literal(feed: Any, element: int) -> Value:
     if not element:
         return from_array(given)
     wanted = dtype_of(element)
+    if wanted.kind == "f" and given.dtype.kind == "O" and all(map(_is_float, given.flat)):
+        return from_array(given.astype(wanted))
     if given.dtype.kind in "OSU" or (given.dtype.kind == "c" and wanted.kind != "c"):
         raise TypeError(f"expected numbers of type {element_name(element)}, found {feed!r:.60}")
     with np.errstate(invalid="ignore"):
@@ -93,3 +96,8 @@ def _literal(feed: Any, element: int) -> Value:
         if changed.size:
             raise ValueError(f"{changed[0]} is not a value of type {element_name(element)}")
     return from_array(array)
+
+
+def _is_float(entry: object) -> bool:
+    """None, as JSON and databases write a missing value, becomes NaN."""
+    return entry is None or isinstance(entry, Number | np.bool_)

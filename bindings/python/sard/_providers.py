@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache
+from itertools import zip_longest
 from typing import Any, NoReturn
 
 from . import _native
@@ -19,7 +20,7 @@ CUDA = "CUDAExecutionProvider"
 TENSORRT = "TensorrtExecutionProvider"
 
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
-ProviderOptions = Sequence[Mapping[str, Any]]
+ProviderOptions = Sequence[Mapping[str, Any] | None]
 # Each provider's options, in order of preference.
 Choice = dict[str, dict[str, str]]
 
@@ -79,15 +80,16 @@ def choose(providers: Providers | None, options: ProviderOptions | None) -> Choi
     """Brings the ways of listing providers to one form, without those that Sard lacks."""
     if isinstance(providers, str):
         providers = [providers]
-    providers = providers or []
-    if options and len(options) != len(providers):
+    if not providers:
+        return {CPU: {}}
+    if options and len(options) > len(providers):
         raise ValueError(f"there are {len(providers)} providers but {len(options)} sets of options")
     choice: Choice = {}
-    for index, provider in enumerate(providers):
+    for provider, given in zip_longest(providers, options or ()):
         match provider:
             case str(name):
-                entries = options[index] if options else {}
-            case (str(name), Mapping() as entries) if not options:
+                entries = given or {}
+            case (str(name), Mapping() as entries) if not given:
                 pass
             case _:
                 raise ValueError(
