@@ -144,7 +144,7 @@ def test_what_sard_lowers(name, device):
 def test_with_sizes_that_vary(name, device):
     explanation = compare(IN_SARD[name], device, [(3, 5, 8), (4, 7, 8)])
     assert not explanation.in_pytorch, explanation
-    assert len(explanation.graphs) == 2
+    assert len(explanation._graphs) == 2
 
 
 def test_what_sard_lacks_runs_in_pytorch(device):
@@ -198,6 +198,14 @@ def test_repeated_heads_and_swapped_halves_are_not_spelt_out(device):
     counts = compare(function, device).in_sard
     assert counts["aten.sum"] == 2  # The gradients of the second attention's key and value.
     assert not counts["aten.slice_backward"]
+
+
+def test_a_query_that_broadcasts_over_repeated_heads(device):
+    def function(x, y):
+        repeated = y[:, None][:, :, None, :, :].expand(3, 1, 2, 5, 8).reshape(3, 2, 5, 8)
+        return (attend(x[:, None], repeated, repeated),)
+
+    compare(function, device)
 
 
 def test_their_near_misses_are_not(device):

@@ -242,6 +242,34 @@ def test_the_backward_pass_drops_what_the_forward_pass_dropped(device, recompute
         assert_close((dx * x).sum(), (y * dy).sum(), floor=1)
 
 
+@pytest.mark.parametrize(
+    "setting", [{"activation_memory_budget": 0.3}, {"aggressive_recomputation": True}], ids=str
+)
+def test_saving_memory_does_not_draw_the_seed_again(setting):
+    model = sard.torch.accelerate(Model(lambda self, x: F.dropout(x @ x, 0.5) @ x))
+    x = torch.randn(16, 16, requires_grad=True)
+    with torch._functorch.config.patch(setting):
+        y = model(x)
+    # y is of the third degree in x.
+    assert_close((torch.autograd.grad(y.sum(), x)[0] * x).sum(), 3 * y.sum(), floor=100)
+
+
+def test_saving_nothing_at_all_is_refused_with_dropout():
+    model = sard.torch.accelerate(Model(lambda self, x: F.dropout(self.first(x), 0.5)))
+    with (
+        torch._functorch.config.patch(activation_memory_budget=0.0),
+        pytest.raises(Exception, match="needs dropout's seed"),
+    ):
+        model(torch.randn(4, 6))
+
+
+def test_dropout_in_a_branch():
+    def forward(self, x):
+        return torch.cond(x.sum() > 0, lambda y: F.dropout(y, 0.5), lambda y: y.sin(), [x])
+
+    assert sard.torch.accelerate(Model(forward))(torch.ones(9, 9)).unique().tolist() == [0, 2]
+
+
 # ---- The interface ----
 
 
@@ -258,6 +286,33 @@ def test_the_model_stays_what_it_was():
     nn.init.zeros_(model[2].weight)
     assert_close(twin(x), y)
     assert_close(model(x), model[2].bias.expand(4, 6))
+
+
+def test_a_copy_runs_its_own_weights_however_the_module_copies_itself():
+    normed = nn.utils.parametrizations.weight_norm(nn.Linear(6, 6))
+    x = torch.randn(4, 6)
+    for model in (normed, nn.GRU(6, 6)):
+        expected = model(x)[0]
+        twin = copy.deepcopy(sard.torch.accelerate(model))
+        for parameter in model.parameters():
+            nn.init.ones_(parameter)
+        assert torch.equal(twin(x)[0], expected)
+
+
+def test_all_accelerated_parts_are_explained():
+    model = nn.Sequential(*(sard.torch.accelerate(nn.Linear(6, 6)) for _ in range(2)))
+    model(torch.randn(4, 6))
+    assert sard.torch.explain(model).in_sard == {"aten.addmm": 2}
+
+
+def test_an_embeddings_gradient_is_pytorchs_when_it_must_be_deterministic():
+    model = sard.torch.accelerate(nn.Sequential(nn.Embedding(5, 6), nn.Linear(6, 2)))
+    torch.use_deterministic_algorithms(True)
+    try:
+        model(torch.tensor([0, 3, 3])).sum().backward()
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert sard.torch.explain(model).in_pytorch["aten.embedding_dense_backward"] == 1
 
 
 def test_an_accelerated_model_may_be_part_of_another():

@@ -54,7 +54,7 @@ def test_batch_and_length_may_change_without_compiling_for_each(device):
         for model in (eager, fast):
             differentiate(model, batch_for("bert", 0, size, length, device))
         assert_same_gradients(fast, eager)
-    assert [graph.kind for graph in sard.torch.explain(fast).graphs] == ["forward", "backward"] * 2
+    assert [graph.kind for graph in sard.torch.explain(fast)._graphs] == ["forward", "backward"] * 2
     assert_heavy_work_in_sard(fast)
 
 
@@ -82,5 +82,5 @@ def test_a_backward_pass_with_large_gradients_is_cut(device, monkeypatch):
         differentiate(model, batch_for("llama", device=device))
     assert_same_gradients(fast, eager)
     assert_heavy_work_in_sard(fast)
-    forward, backward = sard.torch.explain(fast).graphs
+    forward, backward = sard.torch.explain(fast)._graphs
     assert len(forward.models) == 1 < len(backward.models)

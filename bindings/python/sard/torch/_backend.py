@@ -10,12 +10,14 @@ from torch import Tensor
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config
 from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+from torch.utils.checkpoint import CheckpointPolicy
 
 from . import _fused, _lower_arithmetic, _lower_movement, _patterns  # noqa: F401
 from ._backward import compile_backward, leave_unused_gradients_out
 from ._decompositions import DECOMPOSITIONS
+from ._operators import operators
 from ._program import Program, compile_graph
 from ._report import GraphReport, note_use
 
@@ -35,6 +37,8 @@ _AUTOGRAD_SETTINGS = {
     "donated_buffer": False,  # Saved tensors are never overwritten, so retain_graph works.
     "recompute_views": True,  # Whole tensors are saved, since an engine cannot return a view.
 }
+
+_INLINED_OPERATORS = "autograd_function_apply", "tag_activation_checkpoint"
 
 
 @contextlib.contextmanager
@@ -63,11 +67,38 @@ def _substituted(target: Any, substitute: Callable[..., Any]) -> Iterator[None]:
         target._dispatch_cache.clear()
 
 
+def _has_closed_subgraph(node: Node) -> bool:
+    """Whether it is a branch or a loop, say, whose body can use no seed from outside."""
+    is_higher = isinstance(node.target, torch._ops.HigherOrderOperator)
+    return is_higher and node.target.name() not in _INLINED_OPERATORS
+
+
 def _draw_seeds_first(module: GraphModule, inputs: Sequence[Any]) -> None:
+    """Without a seed, dropout is left to PyTorch."""
     devices = dict.fromkeys(x.device for x in inputs if isinstance(x, Tensor))
+    graphs = (part.graph for part in module.modules() if isinstance(part, GraphModule))
+    if any(_has_closed_subgraph(node) for graph in graphs for node in graph.nodes):
+        devices.clear()
     first = next(node for node in module.graph.nodes if node.op != "placeholder")
     with module.graph.inserting_before(first):
         module.graph.call_function(_fused.draw_seeds, tuple(devices))
+
+
+def _seeds_in(module: GraphModule) -> list[Node]:
+    return list(module.graph.find_nodes(op="call_function", target=operators.draw_seed.default))
+
+
+def _partition(joint: GraphModule, *arguments: Any, **keywords: Any) -> Any:
+    """Chooses what the forward pass saves. A seed that was drawn again would give other masks."""
+    for seed in _seeds_in(joint):
+        seed.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    forward, backward = min_cut_rematerialization_partition(joint, *arguments, **keywords)
+    if _seeds_in(backward):
+        raise RuntimeError(
+            "the backward pass needs dropout's seed, but an activation_memory_budget of 0 lets"
+            " nothing be saved; give a small positive one"
+        )
+    return forward, backward
 
 
 def _boxed(program: Program) -> Program:
@@ -96,7 +127,7 @@ def _compile(
             fw_compiler=functools.partial(compile_pass, "forward"),
             bw_compiler=functools.partial(compile_pass, "backward"),
             inference_compiler=functools.partial(compile_pass, "inference"),
-            partition_fn=min_cut_rematerialization_partition,
+            partition_fn=_partition,
             decompositions=DECOMPOSITIONS,
         )(module, inputs)
     return compiled, reports

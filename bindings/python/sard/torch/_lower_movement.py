@@ -168,6 +168,7 @@ def _embedding_backward(
     scale_by_frequency: bool,
 ) -> Value:
     require(not scale_by_frequency, "it scales by frequency")
+    require(not torch.are_deterministic_algorithms_enabled(), "a GPU would add in any order")
     rows = builder.reshape(builder.cast(indices, torch.int64), [math.prod(indices.shape), 1])
     updates = builder.reshape(gradient, [math.prod(indices.shape), result.shape[1]])
     updates = builder.cast(updates, torch.float32)

@@ -193,19 +193,22 @@ def _unrepeated(node: object) -> Any:
     return x if is_repeat and result.shape == (batch, groups * repeats, *rest) else None
 
 
+def _head_count(node: Node) -> Any:
+    return node.meta["example_value"].shape[1]
+
+
 def _match_grouped_heads(node: Node) -> Call | None:
     if node.target is not functional.scaled_dot_product_attention:
         return None
     given: dict[str, Any] = {"attn_mask": None, "dropout_p": 0.0, "is_causal": False, "scale": None}
     given |= dict(zip(("query", "key", "value", *given), node.args, strict=False), **node.kwargs)
-    query, key, value = (
-        given.pop("query"),
-        *map(_unrepeated, (given.pop("key"), given.pop("value"))),
-    )
+    query, *repeated = (given.pop(name) for name in ("query", "key", "value"))
+    key, value = map(_unrepeated, repeated)
     if given.pop("enable_gqa", False) or key is None or value is None:
         return None
-    shapes = [item.meta["example_value"].shape for item in (query, key, value)]
-    if len(shapes[0]) != 4 or shapes[1][1] != shapes[2][1] or shapes[0][1] % shapes[1][1]:
+    if query.meta["example_value"].dim() != 4 or _head_count(key) != _head_count(value):
+        return None
+    if any(_head_count(item) != _head_count(query) for item in repeated):  # It broadcasts.
         return None
     return _attend_in_groups, (query, key, value, *given.values())
 

@@ -79,13 +79,13 @@ class Explanation:
     """The operators of some compiled graphs, counted by where they run. Print it to read it."""
 
     def __init__(self, graphs: Iterable[GraphReport]) -> None:
-        self.graphs = [graph for graph in graphs if graph.in_sard or graph.in_pytorch]
-        self.in_sard: Counter[str] = sum((graph.in_sard for graph in self.graphs), Counter())
-        self.in_pytorch: Counter[str] = sum((graph.in_pytorch for graph in self.graphs), Counter())
+        self._graphs = [graph for graph in graphs if graph.in_sard or graph.in_pytorch]
+        self.in_sard: Counter[str] = sum((graph.in_sard for graph in self._graphs), Counter())
+        self.in_pytorch: Counter[str] = sum((graph.in_pytorch for graph in self._graphs), Counter())
 
     def __repr__(self) -> str:
         lines = []
-        for number, graph in enumerate(self.graphs, 1):
+        for number, graph in enumerate(self._graphs, 1):
             lines.append(
                 f"Graph {number}, {graph.kind}: {graph.in_sard.total()} operators in Sard"
                 f" (engines: {len(graph.models)}), {graph.in_pytorch.total()} in PyTorch"
@@ -110,14 +110,14 @@ class History:
     def add(self, passes: list[GraphReport]) -> None:
         self._passes[id(passes)] = passes
 
-    def explain(self) -> Explanation:
-        return Explanation(report for passes in self._passes.values() for report in passes)
+    def reports(self) -> list[GraphReport]:
+        return [report for passes in self._passes.values() for report in passes]
 
     def warn_if_much_fell_back(self) -> None:
         if self._has_warned or self._checked_count == len(self._passes):
             return
         self._checked_count = len(self._passes)
-        graphs = self.explain().graphs
+        graphs = self.reports()
         lacking: Counter[str] = sum((graph.lacking_work for graph in graphs), Counter())
         total = lacking.total() + sum(graph.sard_work for graph in graphs)
         if lacking.total() > max(_MUCH * total, _NOTICEABLE_WORK):
