@@ -192,6 +192,7 @@ Status scope_read_body(Scope *scope, const GraphProto *proto) {
     Value **outputs = ARENA_ARRAY(scope->arena, Value *, proto->output.count);
     for (size_t i = 0; i < proto->output.count; i++) {
         const char *name = proto->output.items[i].name;
+        REQUIRE(*name, error, "output %zu of the graph has no name", i);
         if (scope_find(scope, name, &outputs[i])) return error_prefix(error, "the output ");
         REQUIRE(outputs[i], error, "the output '%s' is an input that the call left out", name);
     }

@@ -123,6 +123,7 @@ static bool tensors_equal(const Datum *a, const Datum *b) {
 
 static Attribute load(const Field *field, const void *attributes) {
     Attribute attribute = {.name = field->name, .kind = kinds[field->kind].given_as};
+    if (field->kind == ATTRIBUTE_IGNORED) return attribute; // Its operator may have no struct.
     const void *member = (const char *)attributes + field->offset;
     if (field->kind == ATTRIBUTE_FLAG) {
         attribute.integer = *(const bool *)member;
@@ -134,7 +135,7 @@ static Attribute load(const Field *field, const void *attributes) {
         while (i != chosen && field->choices[i]) i++;
         const char *word = field->choices[i] ? field->choices[i] : "";
         attribute.text = (String){word, strlen(word)};
-    } else if (field->kind != ATTRIBUTE_IGNORED) {
+    } else {
         memcpy(&attribute.integer, member, kinds[field->kind].size);
     }
     return attribute;

@@ -78,9 +78,11 @@ static bool fuse_padding(Rewriter *rewriter, Node *node) {
 
     bool has_pads = window->auto_pad == PAD_EXPLICIT && window->pads.count == 2 * (size_t)spatial;
     int64_t *pads = ARENA_ARRAY(rewriter->graph->arena, int64_t, 2 * (size_t)spatial);
-    for (int i = 0; i < 2 * spatial; i++)
+    for (int i = 0; i < 2 * spatial; i++) {
         pads[i] = (has_pads ? window->pads.items[i] : 0) +
                   (i < spatial ? before[2 + i] : after[2 + i - spatial]);
+        if (pads[i] > INT32_MAX) return false; // No Conv may have more.
+    }
     Conv *conv = rewrite_attributes(rewriter, node);
     conv->window.auto_pad = PAD_EXPLICIT;
     conv->window.pads = (Integers){pads, 2 * (size_t)spatial};

@@ -362,6 +362,10 @@ def test_a_faulty_graph_is_refused(nodes, message):
     assert_refused(build(nodes, X, ["y"]), X, message)
 
 
+def test_an_output_needs_a_name_even_if_an_initializer_has_none():
+    assert_refused(build([], X, [""], {"": f32(1)}), X, "output 0 of the graph has no name")
+
+
 def test_every_unsupported_operator_is_listed_at_once():
     branch = subgraph([op("Inner", "x", "a", domain="far")], "", "a")
     nodes = [

@@ -35,6 +35,18 @@ def test_every_operator_reads_back_with_the_same_answer(name, tmp_path):
             assert_close(outputs, expected, rtol=0, atol=0, where=path.name)
 
 
+def test_padding_is_not_fused_beyond_what_a_convolution_may_have(tmp_path):
+    most = 2**31 - 1
+    nodes = [op("Pad", "x pads", "p"), op("Conv", "p w", "y", pads=[most, 0], strides=[most])]
+    feeds, constants = (
+        {"x": f32([[[5, 6]]])},
+        {"pads": i64([0, 0, 1, 0, 0, 0]), "w": f32([[[1, 2]]])},
+    )
+    open_session(build(nodes, feeds, ["y"], constants), optimized_model_path=tmp_path / "a.onnx")
+    again = open_session(tmp_path / "a.onnx", kernels="reference")
+    assert_close(again.run(None, feeds), [f32([[[0, 10]]])])
+
+
 def awkward_model():
     """Outputs that are inputs, constants or each other, and scopes that repeat names."""
     inner = subgraph([op("Mul", "s w", "t"), op("Add", "t sum", "u")], "i go s", "go u s x")

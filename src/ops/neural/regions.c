@@ -13,6 +13,9 @@ static int64_t floor_within(double number, int64_t limit) {
 
 // ---- RoiAlign ----
 
+// A bin costs its square however small the image is, in a step that cannot be cancelled.
+enum { MAX_SAMPLING_RATIO = 256 };
+
 RoiBin roi_bin(const RoiAlign *roi, double start, double end, int64_t index, int64_t bins,
                int64_t size) {
     bool half_pixel = roi->coordinates == ROI_HALF_PIXEL;
@@ -59,7 +62,11 @@ static Status align_prepare(Arena *arena, void *attributes, Error *error) {
     const RoiAlign *roi = attributes;
     TRY(expect_size(roi->output_height, "output_height", 1, error));
     TRY(expect_size(roi->output_width, "output_width", 1, error));
-    return expect_size(roi->sampling_ratio, "sampling_ratio", 0, error);
+    TRY(expect_size(roi->sampling_ratio, "sampling_ratio", 0, error));
+    if (roi->sampling_ratio <= MAX_SAMPLING_RATIO) return SARD_OK;
+    return error_set(error, SARD_UNSUPPORTED,
+                     "sampling_ratio is %" PRId64 ", and Sard's limit is %d", roi->sampling_ratio,
+                     MAX_SAMPLING_RATIO);
 }
 
 static Status align_shape(const ShapeCall *call, Error *error) {

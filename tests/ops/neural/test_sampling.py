@@ -212,3 +212,8 @@ def test_detection_copes_with_no_boxes():
 )
 def test_bad_samplings_are_refused(name, inputs, message):
     refuse_op(name, inputs, message)
+
+
+def test_roi_align_refuses_a_sampling_ratio_that_would_take_hours():
+    inputs = [noise(1, 1, 2, 2), f32([[0, 0, 1, 1]]), i64([0])]
+    refuse_op("RoiAlign", inputs, "Sard's limit is 256", sampling_ratio=2**31 - 1)
