@@ -98,17 +98,21 @@ test-emulated: developer-build $(VENV)/.has-zoo linux-arm64 windows-x64 macos-ar
 	$(PYTHON) -m pytest tests/platforms $(ARGS)
 
 test-fuzz: ARGS = -seed=1 -runs=3000 -max_total_time=30
+test-fuzz: FUZZ_SEEDS =
 test-fuzz: fuzz ## A short, seeded run of each fuzz target
 
 FUZZ_TARGETS ?= model engine npy graph
+FUZZ_SEEDS ?= tests/ops tests/opt tests/cpu tests/onnx
 
+# libFuzzer's entropic schedule would take nine tenths of the time, with so much code to cover.
 fuzz: developer-build ## Run each of FUZZ_TARGETS for 20 minutes; ARGS are libFuzzer's
 	@scripts/install-system fuzzer
 	CC=clang cmake -S . -B $(BUILD)-fuzz -G Ninja -DSARD_FUZZ=ON -DSARD_SANITIZE=address,undefined
 	cmake --build $(BUILD)-fuzz --target $(addprefix fuzz_,$(FUZZ_TARGETS))
-	rm -rf $(BUILD)-fuzz/corpus && $(PYTHON) -m fuzz.seeds $(BUILD)-fuzz/corpus
+	rm -rf $(BUILD)-fuzz/corpus && $(PYTHON) -m fuzz.seeds $(BUILD)-fuzz/corpus $(FUZZ_SEEDS)
 	cd $(BUILD)-fuzz && for target in $(FUZZ_TARGETS); do \
-		./fuzz_$$target -max_total_time=1200 -timeout=120 $(ARGS) corpus/$$target || exit; done
+		./fuzz_$$target -max_total_time=1200 -timeout=120 -entropic=0 $(ARGS) corpus/$$target \
+		|| exit; done
 
 dotnet: build $(PLATFORMS) ## The NuGet package, in build/dotnet
 	scripts/dotnet pack bindings/dotnet/Sard --artifacts-path $(DOTNET)/artifacts \

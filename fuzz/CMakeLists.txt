@@ -12,7 +12,7 @@ endfunction()
 
 add_library(fuzz_support OBJECT exercise.c mutate.c)
 target_link_libraries(fuzz_support PUBLIC sard_internal)
-target_link_options(fuzz_support INTERFACE LINKER:--wrap=pages_allocate)
+target_link_options(fuzz_support INTERFACE LINKER:--wrap=fsync)
 foreach(name model engine)
   add_fuzz_target(${name})
   target_link_libraries(fuzz_${name} PRIVATE fuzz_support)
@@ -24,10 +24,21 @@ add_fuzz_target(npy)
 target_link_libraries(fuzz_npy PRIVATE sard_command_parts)
 target_link_options(fuzz_npy PRIVATE LINKER:--wrap=fail,--wrap=read_file,--wrap=tensor_new)
 
-# Clang takes many minutes to unroll these with its checks in them.
+if(NOT SARD_FUZZ)
+  return()
+endif()
+
+foreach(name model engine graph)
+  target_sources(fuzz_${name} PRIVATE red_zones.c)
+  target_link_options(fuzz_${name} PRIVATE LINKER:--wrap=memory_allocate)
+endforeach()
+
+# Tracing comparisons slows every loop, to guess numbers that the mutator knows already.
+set(untraced -fno-sanitize-coverage=trace-cmp)
+target_compile_options(sard_core PRIVATE ${untraced})
 foreach(kernels sard_avx512_bf16 sard_avx512_vnni sard_avx512 sard_avx2 sard_neon_i8mm sard_neon_dot
         sard_neon sard_portable)
-  if(SARD_FUZZ AND TARGET ${kernels})
-    target_compile_options(${kernels} PRIVATE -O0)
+  if(TARGET ${kernels}) # Clang takes many minutes to unroll these with its checks in them.
+    target_compile_options(${kernels} PRIVATE ${untraced} -O0)
   endif()
 endforeach()

@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size) memcpy(words + HEADER_WORDS, data, size);
     String checked = {(char *)&words[SIZE], words[SIZE] - SIZE * sizeof *words};
     words[CHECKSUM] = checksum(&arena, &checked, 1, 1);
-    load_and_run(words, words[SIZE], size % 2);
+    load_and_run(words, words[SIZE]);
     arena_free(&arena);
     return 0;
 }

@@ -1,13 +1,12 @@
 // Fuzzes the optimiser, the planner and the tuned kernels with valid models. They must give what
 // the reference kernels give on the graph as it was written.
+#include "base/file.h"
 #include "fuzz.h"
 #include "grow.h"
 #include "onnx/reader.h"
 #include "onnx/writer.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 typedef struct {
     String bytes;
@@ -15,17 +14,6 @@ typedef struct {
     const Graph *graph;
     LIST(Grown) outputs;
 } Specimen;
-
-static _Noreturn void report(const char *finding) {
-    fprintf(stderr, "finding: %s\n", finding);
-    abort();
-}
-
-#define CHECK(call)                      \
-    do {                                 \
-        Error error;                     \
-        if (call) report(error.message); \
-    } while (0)
 
 // Some of its sizes are left open.
 static SardPort declare(Garden *garden, const char *name, const Value *value, int64_t open) {
@@ -107,11 +95,20 @@ static Datum **make_inputs(Arena *arena, const Specimen *specimen, int64_t shrin
     return inputs;
 }
 
-static void compare(const Tensor *got, const Tensor *expected, bool is_exact) {
-    if (!tensor_same_dims(got, expected)) report("an output has another shape");
+static bool agrees(const Tensor *got, const Tensor *expected, bool is_exact) {
+    if (!tensor_same_dims(got, expected)) return false;
+    const float *one = got->data, *other = expected->data;
+    // A NaN can come of the infinite minimum or maximum of no elements.
     for (int64_t i = 0; is_exact && i < got->count; i++)
-        if (((float *)got->data)[i] != ((float *)expected->data)[i])
-            report("an output has another element");
+        if (one[i] != other[i] && !(isnan(one[i]) && isnan(other[i]))) return false;
+    return true;
+}
+
+// Leaves the model where it can be looked at.
+static _Noreturn void blame(const Specimen *specimen, const char *finding) {
+    String bytes = specimen->bytes;
+    CHECK(file_write("finding.onnx", &(Pieces){&bytes, 1, 1}, &error));
+    report(finding);
 }
 
 static void run_both(Arena *arena, const Specimen *specimen, SardEngine *plain, SardEngine *tuned,
@@ -122,10 +119,13 @@ static void run_both(Arena *arena, const Specimen *specimen, SardEngine *plain, 
     Error error;
     // Other sizes than those that it was grown with may not suit the graph.
     bool suits = !sard_run(plain, inputs, expected, NULL, &error);
-    if (!suits && !shrink) report(error.message);
-    if (sard_run(tuned, inputs, got, NULL, &error) && suits) report(error.message);
+    if (!suits && !shrink) blame(specimen, error.message);
+    if (sard_run(tuned, inputs, got, NULL, &error) && suits) blame(specimen, error.message);
     for (size_t i = 0; suits && i < count; i++)
-        compare(&got[i]->tensor, &expected[i]->tensor, isfinite(specimen->outputs.items[i].bound));
+        if (!agrees(&got[i]->tensor, &expected[i]->tensor,
+                    isfinite(specimen->outputs.items[i].bound)))
+            blame(specimen,
+                  arena_format(arena, "y%zu differs, with open sizes less by %d", i, (int)shrink));
     for (size_t i = 0; i < 2 * count; i++) datum_release(expected[i]);
 }
 

@@ -1,8 +1,15 @@
 #include "grow.h"
 
 #include <math.h>
+#include <string.h>
 
-enum { MOST_VALUES = 24, MOST_ELEMENTS = 1 << 13, SMALL = 2, EXACT = 1 << 22 };
+enum {
+    MOST_VALUES = 24,
+    MOST_ELEMENTS = 1 << 13,
+    MOST_PRODUCTS = 1 << 19,
+    SMALL = 2,
+    EXACT = 1 << 22
+};
 
 int64_t choose(Garden *garden, int64_t low, int64_t high) {
     if (garden->choices.length == 0) return low;
@@ -39,10 +46,21 @@ static Grown add_input(Garden *garden, const Tensor *like) {
     return (Grown){graph_add_input(graph, name, &shape), SMALL};
 }
 
-// An earlier value of these sizes, a new input, or a weight.
+// Through bytes and back, at a scale that rounds no whole number.
+static Grown requantize(Garden *garden, Grown x) {
+    Builder *builder = &garden->builder;
+    bool is_signed = choose(garden, 0, 1);
+    Value *scale = emit_scalar(builder, SARD_FLOAT32, choose(garden, 0, 1) ? 0.5 : 1);
+    Value *zero = emit_scalar(builder, is_signed ? SARD_INT8 : SARD_UINT8,
+                              (is_signed ? 0 : 128) + 2 * (double)choose(garden, -1, 1));
+    Value *bytes = emit(builder, VALUES(x.value, scale, zero), "QuantizeLinear");
+    return (Grown){emit(builder, VALUES(bytes, scale, zero), "DequantizeLinear"), x.bound};
+}
+
+// An earlier value of these sizes, a new input, or a weight, which may be quantised.
 static Grown operand(Garden *garden, int rank, const int64_t *dims) {
     Tensor wanted = tensor_dense(SARD_FLOAT32, rank, dims, NULL);
-    int64_t kind = choose(garden, 0, 4);
+    int64_t kind = choose(garden, -1, 4);
     for (size_t i = 0; kind >= 3 && i < garden->values.count; i++) {
         Grown earlier = garden->values.items[kind == 3 ? i : garden->values.count - 1 - i];
         Tensor tensor = tensor_of(earlier);
@@ -51,7 +69,8 @@ static Grown operand(Garden *garden, int rank, const int64_t *dims) {
     if (kind == 2) return add_input(garden, &wanted);
     Graph *graph = garden->builder.graph;
     Datum *weight = small_numbers(graph->arena, rank, dims, graph->value_count);
-    return (Grown){graph_add_constant(graph, "", weight), SMALL};
+    Grown constant = {graph_add_constant(graph, "", weight), SMALL};
+    return kind < 0 ? requantize(garden, constant) : constant;
 }
 
 static int choose_axis(Garden *garden, const Tensor *tensor) {
@@ -64,6 +83,23 @@ static Grown unary(Garden *garden, Grown x, Tensor tensor) {
     (void)tensor;
     const char *name = CHOOSE_NAME(garden, "Relu", "Neg", "Abs", "Identity", "Sign", "Floor");
     return (Grown){emit(&garden->builder, VALUES(x.value), "%s", name), x.bound};
+}
+
+static Grown quantization(Garden *garden, Grown x, Tensor tensor) {
+    (void)tensor;
+    return requantize(garden, x);
+}
+
+static Grown limitation(Garden *garden, Grown x, Tensor tensor) {
+    Builder *builder = &garden->builder;
+    Value *low = emit_scalar(builder, SARD_FLOAT32, (double)choose(garden, -SMALL, 0));
+    if (choose(garden, 0, 1))
+        return (Grown){
+            emit(builder, VALUES(x.value, low, emit_scalar(builder, SARD_FLOAT32, SMALL)), "Clip"),
+            isfinite(x.bound) ? SMALL : INFINITY};
+    Grown y = operand(garden, tensor.rank, tensor.dims);
+    Value *test = emit(builder, VALUES(x.value, low), "%s", CHOOSE_NAME(garden, "Less", "Equal"));
+    return (Grown){emit(builder, VALUES(test, y.value, x.value), "Where"), fmax(x.bound, y.bound)};
 }
 
 static Grown inexact(Garden *garden, Grown x, Tensor tensor) {
@@ -98,27 +134,63 @@ static Grown product(Garden *garden, Grown x, Tensor tensor) {
                    x.bound * y.bound * (double)depth};
 }
 
-static Grown window(Garden *garden, Grown x, Tensor tensor) {
-    if (tensor.rank != 4 || tensor.dims[1] > 64) return x;
-    int64_t channels = tensor.dims[1], side = choose(garden, 1, 3), stride = choose(garden, 1, 2);
-    int pad =
-        side > minimum(tensor.dims[2], tensor.dims[3]) || choose(garden, 0, 1) ? (int)side / 2 : 0;
-    Label geometry = {""};
-    label_append(&geometry, "kernel_shape=[%d,%d] strides=[%d,%d] pads=[%d,%d,%d,%d]", (int)side,
-                 (int)side, (int)stride, (int)stride, pad, pad, pad, pad);
-    int64_t kind = choose(garden, 0, 4), groups = kind == 2 ? channels : 1;
-    if (kind >= 3)
-        return (Grown){emit(&garden->builder, VALUES(x.value), "%sPool %s",
-                            kind == 3 ? "Max" : "Average", geometry.text),
-                       kind == 3 ? x.bound : INFINITY};
-    int64_t filters = kind == 2 ? channels : choose(garden, 1, 36);
-    Grown weights = operand(garden, 4, (int64_t[]){filters, channels / groups, side, side});
+typedef struct {
+    int sides[2];
+    Label attributes;
+} Geometry;
+
+// Half of them are square, and padded evenly or not at all, which is what has kernels of its own.
+static bool choose_geometry(Garden *garden, const Tensor *image, Geometry *geometry) {
+    int *sides = geometry->sides, strides[2], dilations[2], pads[4];
+    bool is_usual = choose(garden, 0, 1);
+    for (int i = 0; i < 2; i++) {
+        bool repeats = is_usual && i == 1;
+        sides[i] = repeats ? sides[0] : (int[]){1, 2, 3, 3, 5, 7}[choose(garden, 0, 5)];
+        strides[i] = repeats ? strides[0] : (int)choose(garden, 1, is_usual ? 2 : 3);
+        dilations[i] = repeats ? dilations[0] : (int)maximum(choose(garden, -1, 2), 1);
+        pads[i] = repeats ? pads[0] : (int)choose(garden, 0, 1) * (sides[i] / 2);
+        pads[i + 2] = is_usual ? pads[i] : (int)choose(garden, 0, sides[i] - 1);
+        if ((sides[i] - 1) * dilations[i] >= image->dims[i + 2] + pads[i] + pads[i + 2])
+            return false;
+    }
+    label_append(&geometry->attributes,
+                 "kernel_shape=[%d,%d] strides=[%d,%d] dilations=[%d,%d] pads=[%d,%d,%d,%d]",
+                 sides[0], sides[1], strides[0], strides[1], dilations[0], dilations[1], pads[0],
+                 pads[1], pads[2], pads[3]);
+    return true;
+}
+
+static Grown pooling(Garden *garden, Grown x, Tensor tensor) {
+    Geometry geometry = {0};
+    if (tensor.rank != 4 || !choose_geometry(garden, &tensor, &geometry)) return x;
+    const char *name = CHOOSE_NAME(garden, "Max", "Average");
+    // A dilated window may hold nothing but padding.
+    bool is_exact = *name == 'M' && strstr(geometry.attributes.text, "dilations=[1,1]");
+    return (Grown){emit(&garden->builder, VALUES(x.value), "%sPool ceil_mode=%d %s", name,
+                        (int)choose(garden, 0, 1), geometry.attributes.text),
+                   is_exact ? x.bound : INFINITY};
+}
+
+static Grown convolution(Garden *garden, Grown x, Tensor tensor) {
+    Geometry geometry = {0};
+    if (tensor.rank != 4 || tensor.dims[1] > 64 || !choose_geometry(garden, &tensor, &geometry))
+        return x;
+    int64_t channels = tensor.dims[1], width = (int64_t[]){0, 0, 1, 2, 4, 8}[choose(garden, 0, 5)];
+    if (width == 0 || channels % width) width = channels;
+    int64_t groups = channels / width, area = (int64_t)geometry.sides[0] * geometry.sides[1];
+    int64_t filters = groups > 1 ? channels * choose(garden, 1, 2) : choose(garden, 1, 36);
+    if (tensor.count * filters / groups * area > MOST_PRODUCTS) return x;
+    bool spreads = choose(garden, 0, 4) == 4;
+    int64_t dims[] = {spreads ? channels : filters, spreads ? filters / groups : width,
+                      geometry.sides[0], geometry.sides[1]};
+    Grown weights = operand(garden, 4, dims);
     Grown bias = choose(garden, 0, 1) ? operand(garden, 1, &filters) : (Grown){0};
     Values inputs = {(Value *[]){x.value, weights.value, bias.value}, bias.value ? 3 : 2};
-    bool rounds = side == 3 && channels / groups >= 16; // Winograd's method may take it.
-    double bound = x.bound * weights.bound * (double)(side * side * channels) + bias.bound;
-    return (Grown){emit(&garden->builder, inputs, "Conv group=%d %s", (int)groups, geometry.text),
-                   rounds ? INFINITY : bound};
+    bool rounds = area == 9 && width >= 16; // Winograd's method may take it.
+    return (Grown){emit(&garden->builder, inputs, "Conv%s group=%d %s", spreads ? "Transpose" : "",
+                        (int)groups, geometry.attributes.text),
+                   rounds ? INFINITY
+                          : x.bound * weights.bound * (double)(area * width) + bias.bound};
 }
 
 static Grown reduction(Garden *garden, Grown x, Tensor tensor) {
@@ -180,9 +252,23 @@ static Grown extension(Garden *garden, Grown x, Tensor tensor) {
                    fmax(x.bound, y.bound)};
 }
 
+static Grown repetition(Garden *garden, Grown x, Tensor tensor) {
+    Builder *builder = &garden->builder;
+    int64_t times[4], sizes[4], first = choose(garden, 0, 2);
+    for (int i = 0; i < tensor.rank; i++) {
+        times[i] = i < first ? 1 : choose(garden, 1, 2);
+        sizes[i] = tensor.dims[i] * times[i];
+    }
+    bool tiles = choose(garden, 0, 1);
+    Value *list = emit_integers(builder, tiles ? times : sizes, (size_t)tensor.rank);
+    return (Grown){tiles ? emit(builder, VALUES(x.value, list), "Tile")
+                         : emit(builder, VALUES(x.value, NULL, NULL, list), "Resize"),
+                   x.bound};
+}
+
 static Grown (*const growers[])(Garden *garden, Grown x, Tensor tensor) = {
-    unary,  inexact,   binary,        binary,    product,   window,
-    window, reduction, transposition, reshaping, selection, extension};
+    unary,       inexact, quantization, limitation,    binary,    binary,    product,   convolution,
+    convolution, pooling, reduction,    transposition, reshaping, selection, extension, repetition};
 
 void grow_graph(Garden *garden) {
     Arena *arena = garden->builder.graph->arena;

@@ -2,6 +2,6 @@
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    load_and_run(data, size, size % 2);
+    load_and_run(data, size);
     return 0;
 }

@@ -1,7 +1,7 @@
 // Mutates a model field by field, so that most mutants get past the decoder. The tables that decode
 // and encode it also say where its fields are.
 #include "fuzz.h"
-#include "onnx/proto.h"
+#include "onnx/reader.h"
 #include "ops/operator.h"
 
 #include <math.h>
@@ -20,6 +20,7 @@ typedef struct {
     Arena arena;
     uint64_t state;
     LIST(Site) sites;
+    LIST(TensorProto *) tensors;
 } Mutator;
 
 static size_t draw(Mutator *mutator, size_t count) {
@@ -27,7 +28,13 @@ static size_t draw(Mutator *mutator, size_t count) {
     return (size_t)(mutator->state >> 16) % count;
 }
 
+static bool is_tensor(const Layout *layout) {
+    enum { GRAPH = 7, INITIALIZER = 5 }; // Numbers of fields.
+    return layout == model_layout.slots[GRAPH].layout->slots[INITIALIZER].layout;
+}
+
 static void find_sites(Mutator *mutator, const Layout *layout, char *message) {
+    if (is_tensor(layout)) LIST_PUSH(&mutator->arena, &mutator->tensors, (TensorProto *)message);
     for (const Slot *slot = layout->slots; slot < layout->slots + layout->slot_count; slot++) {
         char *member = message + slot->offset;
         Items list = slot->repeated ? *(Items *)member : (Items){member, 1};
@@ -111,6 +118,23 @@ static void mutate_site(Mutator *mutator, const Site *site) {
     else mutate_bytes(mutator, place);
 }
 
+// Repeats or cuts a tensor's bytes to suit its type and shape, so that a change of those gets past
+// the reader and reaches the operators.
+static void mend_tensor(Arena *arena, TensorProto *proto) {
+    enum { LARGEST = 4096 };
+    Tensor tensor;
+    Error error;
+    if (proto->packed || proto->data_location ||
+        tensor_describe(proto->data_type, &proto->dims, &tensor, &error))
+        return;
+    String old = proto->raw_data;
+    size_t size = stored_size(tensor.type, tensor.count);
+    if (tensor.type == SARD_STRING || size == old.length || size > LARGEST) return;
+    char *bytes = arena_allocate(arena, size, 1);
+    for (size_t i = 0; old.length && i < size; i++) bytes[i] = old.bytes[i % old.length];
+    proto->raw_data = (String){bytes, size};
+}
+
 // The new size, or zero if there is no such mutant.
 static size_t mutate_fields(Mutator *mutator, uint8_t *data, size_t size, size_t capacity) {
     ModelProto model = {0};
@@ -120,6 +144,8 @@ static size_t mutate_fields(Mutator *mutator, uint8_t *data, size_t size, size_t
     find_sites(mutator, &model_layout, (char *)&model);
     if (mutator->sites.count == 0) return 0;
     mutate_site(mutator, &mutator->sites.items[draw(mutator, mutator->sites.count)]);
+    for (size_t i = 0; i < mutator->tensors.count; i++)
+        mend_tensor(&mutator->arena, mutator->tensors.items[i]);
 
     Pieces pieces = {0};
     wire_encode(&mutator->arena, &model_layout, &model, &pieces);

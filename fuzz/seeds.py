@@ -1,9 +1,14 @@
-"""Writes the fuzz targets' first inputs: python -m fuzz.seeds FOLDER."""
+"""Writes the fuzz targets' first inputs: python -m fuzz.seeds FOLDER [TESTS]...
+
+The models are those of ONNX's backend suite, and those that the named tests run.
+"""
 
 import random
 import struct
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +20,10 @@ from onnx.backend.test.case.test_case import TestCase
 from onnx.backend.test.loader import load_model_tests
 
 import sard
+from fuzz.harvest import models_run_by
 
 LARGEST_SEED = 8192
+ERRORS = (sard.InvalidGraph, sard.InvalidArgument, sard.NotImplemented)
 
 
 def distinct_models() -> dict[str, tuple[onnx.ModelProto, dict[str, Any]]]:
@@ -86,20 +93,25 @@ def _write_arrays(folder: Path) -> None:
             write_array(file, array.reshape(2, 3, 2).T if index % 2 else array, version)
 
 
-def main(folder: Path) -> None:
+def _suite_models() -> Iterator[bytes]:
+    for index, (model, _) in enumerate(distinct_models().values()):
+        for output in model.graph.output:
+            output.ClearField("type")  # So that a mutant may give another.
+        yield (model if index % 8 else _in_a_function(model)).SerializeToString()
+
+
+def main(folder: Path, tests: list[str]) -> None:
     for target in ("model", "engine", "npy", "graph"):
         (folder / target).mkdir(parents=True, exist_ok=True)
     _write_arrays(folder / "npy")
     for seed in range(200):
         (folder / "graph" / str(seed)).write_bytes(random.Random(seed).randbytes(16 + seed // 2))
-    for index, (name, (model, _)) in enumerate(distinct_models().items()):
-        for output in model.graph.output:
-            output.ClearField("type")  # So that a mutant may give another.
-        content = (model if index % 8 else _in_a_function(model)).SerializeToString()
+    for index, content in enumerate([*_suite_models(), *models_run_by(tests, LARGEST_SEED)]):
         if len(content) <= LARGEST_SEED:
-            (folder / "model" / name).write_bytes(content)
-            (folder / "engine" / name).write_bytes(_engine_graph(content))
+            (folder / "model" / str(index)).write_bytes(content)
+            with suppress(*ERRORS):  # It may have run only with a test's own options.
+                (folder / "engine" / str(index)).write_bytes(_engine_graph(content))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])
