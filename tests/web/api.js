@@ -231,6 +231,7 @@ export const cases = {
     await refuses(() => create({ intraOpNumThreads: -1 }), "'threads'", "INVALID_ARGUMENT");
     await refuses(() => create({ graphOptimizationLevel: 9 }), "expected one of disabled");
     await refuses(() => create({ extra: { device: "cuda" } }), "CPU alone", "DEVICE_ERROR");
+    await refuses(() => create({ extra: { sard: { kernel: 1 } } }), "'kernel'", "UNSUPPORTED");
   },
 
   async threads_give_the_bits_of_one({ env, InferenceSession, Tensor }, folder) {

@@ -5,7 +5,7 @@ import { Heap, type Pointer } from "./heap.js";
 import { nodeModule } from "./sources.js";
 
 const PAGE = 1 << 16;
-const INITIAL_MEMORY = 8 << 20; // As in CMakeLists.txt.
+const INITIAL_MEMORY = 8 << 20; // As in cmake/wasm.cmake.
 
 interface SystemExports {
   _initialize(): void;

@@ -16,6 +16,8 @@ export interface Engine {
 type Files = Map<string, Uint8Array>;
 type Logger = (level: number, message: string) => void;
 
+const OWN_PREFIX = "sard.";
+
 let loggerCount = 0;
 
 export function freeEngine({ library, pointer, logger }: Engine): void {
@@ -46,11 +48,12 @@ function createOptions(library: Library, scratch: Scratch, given: SessionOptions
       c.sard_options_set(options, scratch.text(name), scratch.text(value), error),
     );
   for (const setting of settingsOf(given, (message) => logger(WARNING, message))) set(...setting);
-  for (const setting of extraSettingsOf(given)) {
+  for (const [name, value] of extraSettingsOf(given)) {
+    const isOwn = name.startsWith(OWN_PREFIX);
     try {
-      set(...setting);
+      set(isOwn ? name.slice(OWN_PREFIX.length) : name, value);
     } catch (error) {
-      if ((error as SardError).code !== "UNSUPPORTED") throw error;
+      if (isOwn || (error as SardError).code !== "UNSUPPORTED") throw error;
       logger(WARNING, `${reasonOf(error)}, so it has no effect`);
     }
   }

@@ -97,9 +97,9 @@ export function settingsOf(options: SessionOptions, warn: (message: string) => v
   ];
 }
 
-/** The settings in `extra`, some of which may be meant for ONNX Runtime alone. */
+/** The settings in `extra`. Those that lack Sard's prefix may be meant for ONNX Runtime alone. */
 export function extraSettingsOf({ extra = {} }: SessionOptions): Setting[] {
-  return flatten(extra, "").map(([name, value]) => [name.replace(/^sard\./, ""), value]);
+  return flatten(extra, "");
 }
 
 function flatten(tree: object, prefix: string): Setting[] {
