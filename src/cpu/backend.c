@@ -90,12 +90,16 @@ typedef struct {
     const void *arguments;
 } Split;
 
+// The larger shares are spread, so that a thread has the same part of a tensor in every step.
+static int64_t share_start(const Split *split, int64_t index) {
+    return index * (split->count / split->shares) +
+           index * (split->count % split->shares) / split->shares;
+}
+
 static void run_share(const void *argument, int64_t index, int thread) {
     const Split *split = argument;
-    int64_t size = split->count / split->shares, larger = split->count % split->shares;
-    int64_t first = index * size + minimum(index, larger);
-    char *scratch = step_scratch(split->context, thread);
-    split->work(split->arguments, (Share){first, first + size + (index < larger), scratch});
+    split->work(split->arguments, (Share){share_start(split, index), share_start(split, index + 1),
+                                          step_scratch(split->context, thread)});
 }
 
 void cpu_parallel(const StepContext *context, int64_t count, int64_t cost,

@@ -72,6 +72,23 @@ typedef struct {
 void cpu_parallel(const StepContext *context, int64_t count, int64_t cost,
                   void (*work)(const void *arguments, Share share), const void *arguments);
 
+// Threads that divide a product's rows keep their activations in their own caches from step to
+// step, and each reads all the weights. That pays once each has enough rows to hide the reading.
+static inline bool threads_divide_columns(int64_t rows, int64_t columns, int threads) {
+    enum { ROWS_FOR_A_THREAD = 48 };
+    return columns >= rows && rows < (int64_t)ROWS_FOR_A_THREAD * threads;
+}
+
+// Where one of a product's blocks of rows starts. The threads get equal shares of the rows, and
+// each share is cut between tiles.
+static inline int64_t block_start(int64_t block, int64_t blocks, int64_t rows, int64_t tile,
+                                  int threads) {
+    int64_t shares = blocks % threads == 0 ? threads : 1, in_share = blocks / shares,
+            share = block / in_share;
+    int64_t first = share * rows / shares, end = (share + 1) * rows / shares;
+    return first + block % in_share * divide_up(end - first, tile) / in_share * tile;
+}
+
 // ---- Layout ----
 
 // An order of axes, from the slowest in memory to the fastest.

@@ -7,7 +7,6 @@ enum {
     BLOCK_ROWS = 6,
     LEAST_TASK = 1 << 16, // Multiplications. A smaller task costs more to hand over than to do.
     TASKS_PER_THREAD = 6, // So that a thread that is held up costs little.
-    ROWS_FOR_A_THREAD = 48,
     MOST_ROW_POINTERS = 8192,
 };
 
@@ -70,10 +69,7 @@ static void choose_blocks(Gemm *gemm, int64_t room, int64_t wanted_tasks) {
     int64_t depth = maximum(gemm->segments * gemm->depth, 1);
     int64_t strips = divide_up(gemm->columns, BLOCK_COLUMNS),
             tiles = divide_up(gemm->rows, BLOCK_ROWS);
-    // Threads that divide the rows keep their activations in their own caches from step to step,
-    // and each reads all the weights. That pays once each has enough rows to hide the reading.
-    gemm->columns_outermost =
-        gemm->columns >= gemm->rows && gemm->rows < (int64_t)ROWS_FOR_A_THREAD * gemm->threads;
+    gemm->columns_outermost = threads_divide_columns(gemm->rows, gemm->columns, gemm->threads);
 
     int64_t fitting =
         maximum(room / (maximum(piece_size(gemm->segments, gemm->depth), 1) * BLOCK_COLUMNS), 1);
@@ -133,12 +129,8 @@ typedef struct {
     int64_t batch, row, rows, column, columns;
 } Part;
 
-// The threads get equal shares of the rows, and each share is cut between tiles.
 static int64_t first_row(const Gemm *gemm, int64_t block) {
-    int64_t shares = gemm->row_blocks % gemm->threads == 0 ? gemm->threads : 1;
-    int64_t blocks = gemm->row_blocks / shares, share = block / blocks;
-    int64_t first = share * gemm->rows / shares, end = (share + 1) * gemm->rows / shares;
-    return first + block % blocks * divide_up(end - first, BLOCK_ROWS) / blocks * BLOCK_ROWS;
+    return block_start(block, gemm->row_blocks, gemm->rows, BLOCK_ROWS, gemm->threads);
 }
 
 static Part part_at(const Gemm *gemm, int64_t index) {

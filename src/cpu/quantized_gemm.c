@@ -36,17 +36,22 @@ void byte_packing_run(const BytePacking *packing, int threads) {
 
 // ---- Running ----
 
+static void read_floats(PerColumn source, int64_t first, int64_t count, float *target) {
+    const float *floats = (const float *)source.data + first * source.stride;
+    line_copy(floats, source.stride, target, count, sizeof(float));
+}
+
 // `first` counts the columns of all groups.
 static void read_columns(const ByteGemm *gemm, int64_t first, ByteStrip *strip) {
+    static const float one = 1;
     const uint8_t *zeros = gemm->weight_zeros.data;
-    const float *scales = gemm->scales.data, *biases = gemm->biases.data;
-    for (int64_t i = 0, at = first; i < strip->columns; i++, at++) {
-        if (zeros)
-            strip->weight_zeros[i] =
-                byte_value(zeros[at * gemm->weight_zeros.stride], gemm->signed_weights);
-        strip->scales[i] = scales ? scales[at * gemm->scales.stride] : 1;
-        if (biases) strip->biases[i] = biases[at * gemm->biases.stride];
-    }
+    const int64_t count = strip->columns, stride = gemm->weight_zeros.stride;
+    const bool is_signed = gemm->signed_weights;
+    for (int64_t i = 0; zeros && i < count; i++)
+        strip->weight_zeros[i] = byte_value(zeros[(first + i) * stride], is_signed);
+    read_floats(gemm->scales.data ? gemm->scales : (PerColumn){&one, 0}, first, count,
+                strip->scales);
+    if (gemm->biases.data) read_floats(gemm->biases, first, count, strip->biases);
 }
 
 static const char *weights_at(const ByteGemm *gemm, int64_t batch, int64_t column) {
@@ -70,9 +75,12 @@ static ByteStrip strip_of(const ByteGemm *gemm) {
                        .output_stride = gemm->image.groups * gemm->columns};
 }
 
-// Threads divide the larger operand between them and share the smaller.
 static bool divides_columns(const ByteGemm *gemm) {
-    return gemm->is_product && gemm->columns >= gemm->rows;
+    return gemm->is_product && threads_divide_columns(gemm->rows, gemm->columns, gemm->threads);
+}
+
+static int64_t first_row(const ByteGemm *gemm, int64_t block) {
+    return block_start(block, gemm->row_blocks, gemm->rows, ROW_STEP, gemm->threads);
 }
 
 typedef struct {
@@ -88,11 +96,11 @@ static void run_task(const void *argument, int64_t index, int thread) {
     int64_t down = divides_columns(gemm) ? block % gemm->row_blocks : block / gemm->column_blocks;
     int64_t across = divides_columns(gemm) ? block / gemm->row_blocks : block % gemm->column_blocks;
     int64_t group = gemm->image.groups > 1 ? batch : 0;
-    int64_t row = (batch - group) * gemm->rows + down * gemm->block_rows;
+    int64_t first = first_row(gemm, down), row = (batch - group) * gemm->rows + first;
 
     ByteStrip strip = strip_of(gemm);
     const uint8_t *starts[MOST_ROWS];
-    strip.rows = minimum(gemm->rows - down * gemm->block_rows, gemm->block_rows);
+    strip.rows = first_row(gemm, down + 1) - first;
     strip.row_starts = starts;
     strip.scratch = step_scratch(job->context, thread);
     byte_image_rows(&gemm->image, gemm->input + group * gemm->image.padded_channels, row,
@@ -131,14 +139,14 @@ static void choose_blocks(ByteGemm *gemm, int64_t cache, int64_t tasks) {
     int64_t most_steps =
         clamp(cache / 2 / maximum(row_size, 1) / ROW_STEP, 4, MOST_ROWS / ROW_STEP);
     int64_t row_blocks = divide_up(steps, most_steps);
-    int64_t column_blocks =
-        divides_columns(gemm) ? minimum(divide_up(tasks, row_blocks), strips) : 1;
+    if (!divides_columns(gemm)) row_blocks = round_up(row_blocks, gemm->threads);
+    // Tall blocks give the next strip's weights time to arrive, so the columns are cut first.
+    int64_t column_blocks = gemm->is_product ? minimum(divide_up(tasks, row_blocks), strips) : 1;
     gemm->block_strips = strips / column_blocks;
     gemm->column_blocks = divide_up(strips, gemm->block_strips);
-    if (gemm->column_blocks % gemm->threads != 0)
+    if (!divides_columns(gemm) || gemm->column_blocks % gemm->threads != 0)
         row_blocks = round_up(maximum(row_blocks, tasks / gemm->column_blocks), gemm->threads);
-    gemm->block_rows = divide_up(steps, row_blocks) * ROW_STEP;
-    gemm->row_blocks = divide_up(gemm->rows, gemm->block_rows);
+    gemm->row_blocks = minimum(row_blocks, steps);
 }
 
 ByteGemm *byte_gemm_bind(const BindCall *call, const char *name, const ByteGemm *given) {

@@ -35,7 +35,7 @@ typedef struct {
 
     // Set by byte_gemm_bind.
     int threads;
-    int64_t block_rows, row_blocks, block_strips, column_blocks;
+    int64_t row_blocks, block_strips, column_blocks;
 } ByteGemm;
 
 // Adds the step for an image that has been staged, and returns it for its pointers to be linked.

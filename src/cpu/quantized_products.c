@@ -112,8 +112,13 @@ static Status bind_product(const BindCall *call, ByteGemm *given, const Operand 
                            const int *order, Error *error) {
     Binder *binder = call->binder;
     const Operand *inputs = call->inputs;
-    Operand input = inputs[INTEGER_INPUT],
-            residual = binder_arrange(binder, &inputs[INTEGER_RESIDUAL], order);
+    const Tensor *result = &call->outputs[0].tensor;
+    Operand input = inputs[INTEGER_INPUT], residual = inputs[INTEGER_RESIDUAL];
+    if (tensor_is_present(&residual.tensor)) {
+        residual.tensor.data = NULL;
+        tensor_broadcast(&residual.tensor, result->rank, result->dims);
+        residual = binder_arrange(binder, &residual, order);
+    }
     TRY(byte_image_stage(call, &given->image, &input, &inputs[INTEGER_INPUT_ZERO], error));
     binder_allocate(binder, &call->outputs[0], order);
 
@@ -143,11 +148,11 @@ static Status bind_matmul(const BindCall *call, Error *error) {
     const Tensor *right = &call->inputs[INTEGER_WEIGHTS].tensor;
     int64_t depth = left.dims[left.rank - 1], columns = product.dims[product.rank - 1];
 
-    // The left as [batches..., rows, depth], with the product's batches.
+    // The left as [batches..., rows, depth], with the result's batches and rows.
     int rank = (int)maximum(left.rank, right->rank);
     int64_t dims[MAX_RANK];
     for (int i = 0; i < rank - 2; i++) dims[i] = product.dims[i];
-    dims[rank - 2] = left.rank > 1 ? left.dims[left.rank - 2] : 1;
+    dims[rank - 2] = left.rank > 1 ? product.dims[rank - 2] : 1;
     dims[rank - 1] = depth;
     tensor_broadcast(&left, rank, dims);
     ByteGemm gemm = {.image = {rank - 1, .channel_stride = left.strides[rank - 1], .groups = 1,

@@ -40,8 +40,9 @@ void dynamic_quantization(float lowest, float highest, float *scale, uint8_t *ze
 //
 // The other inputs, and the activation, are fused, and only ever for the CPU. With a scale the
 // result is the float activation(product * scale + bias + residual), where scale and bias have one
-// element or one for each output channel, and the residual has the product's shape. With an output
-// scale and zero point, of one element each, that result is quantised in turn.
+// element or one for each output channel, and the residual has the product's shape; a matrix
+// product's need only have its rank and its columns, and broadcast with it. With an output scale
+// and zero point, of one element each, that result is quantised in turn.
 enum {
     INTEGER_INPUT,
     INTEGER_WEIGHTS,

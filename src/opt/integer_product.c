@@ -92,6 +92,15 @@ static bool fuse_scale(Rewriter *rewriter, Node *mul) {
     return false;
 }
 
+// After attention under a mask, the batch and the length are only known to broadcast.
+static bool can_be_residual(const Node *product, const Shape *addend) {
+    const Shape *result = &product->outputs[0]->shape;
+    if (shape_same_dims(result, addend)) return true;
+    return node_is(product, "MatMulInteger") && result->rank >= 2 && addend->rank == result->rank &&
+           dim_equal(dim_from_end(result, 1), dim_from_end(addend, 1)) &&
+           !shape_is_repeated_in(result, addend) && !shape_is_repeated_in(addend, result);
+}
+
 static bool fuse_addend(Rewriter *rewriter, Node *add) {
     for (int side = 0; side < 2; side++) {
         Value *value = add->inputs[side], *addend = add->inputs[!side];
@@ -99,7 +108,7 @@ static bool fuse_addend(Rewriter *rewriter, Node *add) {
         if (!product) continue;
         Value *bias =
             product->inputs[INTEGER_BIAS] ? NULL : emit_per_channel(rewriter, product, addend);
-        if (!bias && !shape_same_dims(&value->shape, &addend->shape)) continue;
+        if (!bias && !can_be_residual(product, &addend->shape)) continue;
         rewrite_input(rewriter, product, bias ? INTEGER_BIAS : INTEGER_RESIDUAL,
                       bias ? bias : addend);
         return rewrite_absorb(rewriter, product, add);

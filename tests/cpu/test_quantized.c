@@ -41,6 +41,26 @@ static void integer_products_are_exact(void **state) {
     trial_compare(*state, (Comparison){integer_product, 80, "int8 gemm", 0, false});
 }
 
+static Value *number(Trial *trial, double value) {
+    return emit_scalar(&trial->builder, SARD_FLOAT32, value);
+}
+
+// Wide enough for whole tiles. Floats hold every step exactly.
+static Value *scaled_product(Trial *trial) {
+    int64_t rows = trial_integer(trial, 1, 40), columns = trial_integer(trial, 60, 140);
+    Value *a = trial_feed(trial, bytes(trial, byte_type(trial), DIMS(rows, 12)));
+    Value *b = constant(trial, bytes(trial, SARD_INT8, DIMS(12, columns)));
+    Value *scale = number(trial, 1. / 64), *bias = number(trial, 2.5);
+    Value *step = trial_chance(trial, 50) ? number(trial, 8) : NULL;
+    Value *zero = step ? constant(trial, bytes(trial, byte_type(trial), DIMS(1))) : NULL;
+    return emit(&trial->builder, VALUES(a, b, NULL, NULL, scale, bias, NULL, step, zero),
+                "MatMulInteger");
+}
+
+static void scaled_products_are_exact(void **state) {
+    trial_compare(*state, (Comparison){scaled_product, 30, "int8 gemm", 0, false});
+}
+
 static Value *integer_convolution(Trial *trial, int64_t groups, int64_t channels, int64_t filters) {
     ElementType left = byte_type(trial), right = byte_type(trial);
     int64_t side = trial_integer(trial, 3, 8), kernel = trial_integer(trial, 1, 3);
@@ -117,9 +137,8 @@ static void low_bit_products_agree(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(integer_products_are_exact),
-        TEST(integer_convolutions_are_exact),
-        TEST(conversions_are_exact),
+        TEST(integer_products_are_exact),     TEST(scaled_products_are_exact),
+        TEST(integer_convolutions_are_exact), TEST(conversions_are_exact),
         TEST(low_bit_products_agree),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,8 +4,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 from running import optimised_graph
-from support.graphs import REFERENCE, build, f32, i64, noise, op, run
+from support.graphs import REFERENCE, assert_close, build, f32, i64, noise, op, run
 from support.quantized import assert_within_a_step, integers, scales
+from support.tuned import tuned_answers
 
 FEEDS = {
     "x": integers(6, 6),
@@ -172,3 +173,29 @@ def test_what_is_left_gives_the_same_answer(name, tmp_path):
     (expected,) = run(model, FEEDS, **REFERENCE)
     for kernels in ("reference", "tuned"):
         assert_within_a_step(run(model, FEEDS, kernels=kernels)[0], expected)
+
+
+@pytest.mark.parametrize("activation", ["Identity", "Relu", "Gelu"])
+@pytest.mark.parametrize(
+    ("rows", "residual_rows"),
+    [((2, 43), (2, 43)), ((1, 8), (3, 8)), ((2, 1), (2, 13)), ((3, 200), (1, 1)), ((1, 7), (0, 7))],
+)
+def test_a_residual_may_broadcast_with_the_rows_of_a_product(
+    rows, residual_rows, activation, tmp_path
+):
+    constants = {"s": f32(0.01), "w": integers(20, 150, dtype=np.int8)}
+    nodes = [
+        op("DequantizeLinear", "x s", "xf"),
+        op("DequantizeLinear", "w s", "wf"),
+        op("MatMul", "xf wf", "p"),
+        op("Add", "p residual", "a"),
+        op(activation, "a", "y"),
+    ]
+    feeds = {"x": integers(*rows, 20, dtype=np.uint8), "residual": noise(*residual_rows, 150)}
+    shapes = {"x": ["a", "b", 20], "residual": ["c", "d", 150]}
+    model = build(nodes, feeds, ["y"], constants, shapes=shapes)
+    assert [node.op_type for node in optimised_graph(model, tmp_path).node] == ["MatMulInteger"]
+    expected = run(model, feeds, **REFERENCE)
+    fused_reference = run(model, feeds, kernels="reference")
+    for outputs in [fused_reference, *tuned_answers(model, feeds)]:
+        assert_close(outputs, expected, rtol=1e-5, atol=1e-5)

@@ -130,11 +130,11 @@ INLINE Vector vector_erf(Vector x) {
 // The polynomial is a weighted minimax fit to log2 of the normal distribution's tail. At the limit
 // it has fallen to -127.
 INLINE Vector vector_gelu(Vector x) {
-    Vector power = POLYNOMIAL(vector_min(vector_broadcast(12.97f), vector_abs(x)), 2.38614939e-05f,
-                              -0.00068934029f, 0.00782350078f, -0.0530276597f, -0.459041506f,
-                              -1.15112185f, -1);
-    Vector tail = vector_exp2(power);
-    return x * vector_select(x < 0, tail, 1 - tail);
+    const Vector limit = vector_broadcast(12.97f);
+    Vector size = vector_abs(vector_min(limit, x));
+    Vector power = POLYNOMIAL(vector_min(limit, size), 2.38614939e-05f, -0.00068934029f,
+                              0.00782350078f, -0.0530276597f, -0.459041506f, -1.15112185f, -1);
+    return vector_fma(-size, vector_exp2(power), vector_max(vector_zero(), x));
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).

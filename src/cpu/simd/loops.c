@@ -70,8 +70,8 @@
     X(T, SUB, T, x - y)                       \
     X(T, MUL, T, x * y)                       \
     X(T, DIV, T, x / y)                       \
-    X(T, MIN, T, (x < y) | (x != x) ? x : y)  \
-    X(T, MAX, T, (x > y) | (x != x) ? x : y)  \
+    X(T, MIN, T, ((x < y) | (x != x)) ? x : y)  \
+    X(T, MAX, T, ((x > y) | (x != x)) ? x : y)  \
     FLOAT_FUNCTIONS(X, T)
 // clang-format on
 

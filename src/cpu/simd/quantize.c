@@ -21,6 +21,17 @@ static void dequantize(const uint8_t *input, Quantization quantization, float *o
                                 lanes));
 }
 
+// One byte of each word, less the zero point. Set into the digits of a float, it needs no shuffle
+// and no conversion.
+INLINE Vector centred_byte(Words words, int byte, Quantization quantization) {
+    int32_t top = quantization.is_signed ? 128 : 0;
+    float base = byte % 2 ? 0x1p15f : 0x1p23f;
+    Words digits =
+        ((words ^ (uint32_t)top * 0x01010101u) >> byte / 2 * 16) & (255u << byte % 2 * 8);
+    return (Vector)(digits | (Words)vector_broadcast(base)) -
+           (base + (float)(quantization.zero + top));
+}
+
 static void add(const uint8_t *a, const uint8_t *b, const Quantization *quantizations,
                 const Formula *activation, uint8_t *output, int64_t count) {
     const Quantization first = quantizations[0], second = quantizations[1],
@@ -30,9 +41,22 @@ static void add(const uint8_t *a, const uint8_t *b, const Quantization *quantiza
                                         clamp.low / result.scale, clamp.high / result.scale);
     Vector factors[] = {vector_broadcast(first.scale / result.scale),
                         vector_broadcast(second.scale / result.scale)};
-    STORE_QUANTIZED(output, count, rounding,
-                    vector_fma(load_centred(a + i, first, lanes), factors[0],
-                               load_centred(b + i, second, lanes) * factors[1]));
+    for (; count >= 4 * LANES;
+         count -= 4 * LANES, a += 4 * LANES, b += 4 * LANES, output += 4 * LANES) {
+        Words bytes = {0};
+        UNROLLED
+        for (int byte = 0; byte < 4; byte++) {
+            Vector sum = vector_fma(centred_byte(words_load(a), byte, first), factors[0],
+                                    centred_byte(words_load(b), byte, second) * factors[1]);
+            bytes |= (round_within(sum, rounding) << 8 * byte) & (255u << 8 * byte);
+        }
+        words_store(output, (Words)((Bytes)bytes + (uint8_t)result.zero));
+    }
+    FOR_EACH_VECTOR(count, {
+        Vector sum = vector_fma(load_centred(a + i, first, lanes), factors[0],
+                                load_centred(b + i, second, lanes) * factors[1]);
+        store_bytes(output + i, round_to_bytes(sum, rounding), lanes);
+    });
 }
 
 static void look_up(const uint8_t *input, const uint8_t *restrict table, uint8_t *restrict output,

@@ -1,26 +1,12 @@
-// Exact products of bytes. A tile of 32-bit sums is gathered in registers and left in the
-// first-level cache, from where one epilogue serves products, depthwise products and maxima.
+// Exact products of bytes. A tile of 32-bit sums is gathered in registers. Whole tiles of the usual
+// kinds end there. The rest are left in the first-level cache, from where one epilogue serves
+// products, depthwise products and maxima.
 //
 // With x and w as they are stored, the sum of (x - xz) (w - wz) over a depth of n is
 //     sum(x w) - xz sum(w) - wz (sum(x) - n xz),
 // of which only the first term needs the inner loop, and the last is mostly zero.
-#include "cpu/simd/epilogue.h"
+#include "cpu/simd/quantized_tile.h"
 #include "cpu/simd/runs.h"
-
-#if HAS_DOT_BYTES
-#define HEIGHT 6
-#define EACH_HEIGHT(X, ...) \
-    X(1, __VA_ARGS__)       \
-    X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
-#else
-#define HEIGHT 4
-#define EACH_HEIGHT(X, ...) X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__)
-#endif
-#define WIDTH (VECTOR_REGISTERS / 8) // In vectors.
-
-// How many rows wait for the epilogue together.
-enum { BATCH = 12 };
-typedef uint32_t SumRow[BYTE_STRIP];
 
 // ---- Packing ----
 
@@ -74,88 +60,6 @@ static void pack(const ByteMatrix *source, BytePanel *panel) {
     panel->run_count = runs_find(panel->weights, count / QUAD_BYTES, (uint8_t *)end);
 }
 
-// ---- The epilogue ----
-
-typedef struct {
-    const ByteStrip *strip;
-    Activation activation;
-    Rounding rounding;
-    float reciprocal;
-} Finisher;
-
-static Finisher finisher_for(const ByteStrip *strip) {
-    return (Finisher){strip, activation_of(&strip->activation),
-                      rounding_for(strip->quantization.zero, strip->quantization.is_signed),
-                      1 / strip->quantization.scale};
-}
-
-typedef enum { FROM_SUMS, FROM_RESULTS } Source;
-typedef enum { TO_WORDS, TO_BYTES, TO_ITSELF } Target;
-
-INLINE void finish_rows(const Finisher *given, SumRow *sums, int64_t first, int64_t rows,
-                        Source source, Target target) {
-    const Finisher finisher = *given; // Copies, since bytes that are stored might be anything.
-    const ByteStrip *strip = finisher.strip;
-    const int64_t stride = strip->output_stride, columns = strip->columns;
-    const float *residual = strip->residual;
-    char *output = strip->output;
-    FOR_EACH_VECTOR(columns, {
-        Vector scale = vector_load(strip->scales + i), bias = vector_load(strip->biases + i);
-        for (int64_t r = 0, at = first * stride + i; r < rows; r++, at += stride) {
-            Vector x = vector_load(sums[r] + i);
-            if (source == FROM_SUMS) {
-                x = vector_fma(words_to_floats((Words)x), scale, bias);
-                if (residual) x += load_lanes(residual + at, lanes);
-                x = vector_clamp(x, finisher.activation.low, finisher.activation.high);
-            }
-            if (target == TO_ITSELF) vector_store(sums[r] + i, x);
-            else if (target == TO_WORDS) store_lanes((float *)output + at, x, lanes);
-            else
-                store_bytes(output + at, round_to_bytes(x * finisher.reciprocal, finisher.rounding),
-                            lanes);
-        }
-    });
-}
-
-// The usual case in a quantised network, with the output's scale folded into the columns' and the
-// activation's limits into those of a byte.
-static void requantize_rows(const Finisher *finisher, SumRow *sums, int64_t first, int64_t rows) {
-    const ByteStrip *strip = finisher->strip;
-    const int64_t stride = strip->output_stride, columns = strip->columns;
-    const float reciprocal = finisher->reciprocal;
-    Rounding rounding = rounding_within(finisher->rounding, finisher->activation.low * reciprocal,
-                                        finisher->activation.high * reciprocal);
-    uint8_t *output = (uint8_t *)strip->output + first * stride;
-    _Alignas(CACHE_LINE) float scales[BYTE_STRIP], biases[BYTE_STRIP];
-    for (int64_t i = 0; i < columns; i += LANES) {
-        vector_store(scales + i, vector_load(strip->scales + i) * reciprocal);
-        vector_store(biases + i, vector_load(strip->biases + i) * reciprocal);
-    }
-    for (int64_t r = 0; r < rows; r++, output += stride)
-        STORE_QUANTIZED(output, columns, rounding,
-                        vector_fma(words_to_floats(words_load(sums[r] + i)),
-                                   vector_load(scales + i), vector_load(biases + i)));
-}
-
-static void finish(const Finisher *finisher, SumRow *sums, int64_t first, int64_t rows) {
-    const ByteStrip *strip = finisher->strip;
-    bool to_bytes = element_size(strip->type) == 1;
-    if (strip->type != SARD_INT32 && !finisher->activation.afterwards) {
-        if (to_bytes && !strip->residual && scale_is_tame(strip->quantization.scale))
-            requantize_rows(finisher, sums, first, rows);
-        else if (to_bytes) finish_rows(finisher, sums, first, rows, FROM_SUMS, TO_BYTES);
-        else finish_rows(finisher, sums, first, rows, FROM_SUMS, TO_WORDS);
-        return;
-    }
-    if (strip->type != SARD_INT32) {
-        finish_rows(finisher, sums, first, rows, FROM_SUMS, TO_ITSELF);
-        activate_rows(finisher->activation.afterwards, &strip->activation, (float *)sums, rows,
-                      strip->columns, BYTE_STRIP);
-    }
-    if (to_bytes) finish_rows(finisher, sums, first, rows, FROM_RESULTS, TO_BYTES);
-    else finish_rows(finisher, sums, first, rows, FROM_RESULTS, TO_WORDS);
-}
-
 // ---- Products ----
 
 typedef struct {
@@ -168,38 +72,46 @@ typedef struct {
     int64_t fetch_step;
 } Tile;
 
-static const BytePanel *panel_of(const ByteStrip *strip, int64_t column) {
+INLINE const BytePanel *panel_of(const ByteStrip *strip, uint64_t column) {
     return (const BytePanel *)(strip->weights + column / BYTE_PANEL * strip->weight_stride);
 }
 
-INLINE void multiply_tile(Tile *tile, int rows, int vectors, bool narrow) {
+INLINE void accumulate(Tile *tile, int rows, int vectors, bool narrow, Words sums[HEIGHT][WIDTH]) {
     const ByteStrip *strip = tile->strip;
     const int64_t depth = strip->depth, panel_stride = strip->weight_stride,
                   fetch_step = tile->fetch_step;
-    const int8_t *right = panel_of(strip, tile->column)->weights + tile->column % BYTE_PANEL * QUAD;
+    const int8_t *right =
+        panel_of(strip, tile->column)->weights + (uint64_t)tile->column % BYTE_PANEL * QUAD;
     const char *fetch = tile->fetch;
     const uint8_t *left[HEIGHT];
     UNROLLED
     for (int r = 0; r < rows; r++) left[r] = tile->row_starts[r];
-    Words sums[HEIGHT][WIDTH];
     FOR_EACH_IN_TILE (rows, vectors)
         sums[r][v] = words_load(tile->start + tile->column + v * LANES);
-    for (int64_t segment = 0; segment < strip->segments; segment++) {
-        int64_t k = strip->segment_offsets[segment], end = k + depth;
-        for (; k < end; k += QUAD, right += QUAD_BYTES, fetch += fetch_step) {
+    const int64_t *offset = strip->segment_offsets, *last = offset + strip->segments;
+    for (; offset < last; offset++) {
+        for (int64_t k = *offset, end = k + depth; k < end; k += QUAD, right += QUAD_BYTES) {
             Words weights[WIDTH];
             UNROLLED
             for (int v = 0; v < vectors; v++)
                 weights[v] = words_load(right + v * LANES / BYTE_PANEL * panel_stride +
                                         v * LANES % BYTE_PANEL * QUAD);
             __builtin_prefetch(fetch, 0, 2);
+            fetch += fetch_step;
+            HIDE(fetch);
+            HIDE(right);
             FOR_EACH_IN_TILE (rows, vectors)
                 sums[r][v] = dot_quad(sums[r][v], left[r] + k, weights[v], narrow);
         }
     }
     tile->fetch = fetch;
-    FOR_EACH_IN_TILE (rows, vectors)
-        words_store(tile->sums[r] + tile->column + v * LANES, sums[r][v]);
+}
+
+INLINE void multiply_tile(Tile *tile, int rows, int vectors, bool narrow) {
+    Words sums[HEIGHT][WIDTH];
+    accumulate(tile, rows, vectors, narrow, sums);
+    uint32_t *target = tile->sums[0] + tile->column;
+    FOR_EACH_IN_TILE (rows, vectors) words_store(target + r * BYTE_STRIP + v * LANES, sums[r][v]);
 }
 
 // One function for each size of tile, so that each keeps its sums in registers. Panels are whole,
@@ -278,6 +190,51 @@ static void finish_batch(const Finisher *finisher, const Columns *columns, SumRo
     finish(finisher, sums, first, rows);
 }
 
+// ---- Whole tiles, which end in their registers ----
+
+INLINE void multiply_whole_tiles(const Finisher *finisher, Tile *given, int64_t rows,
+                                 bool to_bytes) {
+    const ByteStrip *strip = finisher->strip;
+    Tile tile = *given;
+    for (int64_t row = 0; row < rows; row += HEIGHT) {
+        tile.row_starts = strip->row_starts + row;
+        for (tile.column = 0; tile.column < BYTE_STRIP; tile.column += WIDTH * LANES) {
+            int64_t at = row * strip->output_stride + tile.column;
+            fetch_ending(strip, at, to_bytes);
+            Words sums[HEIGHT][WIDTH];
+            accumulate(&tile, HEIGHT, WIDTH, false, sums);
+            HIDE(at);
+            if (to_bytes)
+                store_requantized(finisher, tile.column, sums, (uint8_t *)strip->output + at,
+                                  strip->output_stride);
+            else store_floats(finisher, tile.column, sums, at);
+        }
+    }
+    given->fetch = tile.fetch;
+}
+
+static __attribute__((noinline)) void whole_tiles_to_bytes(const Finisher *finisher, Tile *tile,
+                                                           int64_t rows) {
+    multiply_whole_tiles(finisher, tile, rows, true);
+}
+
+static __attribute__((noinline)) void whole_tiles_to_floats(const Finisher *finisher, Tile *tile,
+                                                            int64_t rows) {
+    multiply_whole_tiles(finisher, tile, rows, false);
+}
+
+// Returns how many rows are done. One or two would make a slow tile, so more are left with them.
+static int64_t begin_with_whole_tiles(const Finisher *finisher, const Columns *columns,
+                                      Tile *tile) {
+    const ByteStrip *strip = finisher->strip;
+    if (!HAS_DOT_BYTES || WIDTH != 4 || strip->columns < BYTE_STRIP || columns->has_zeros ||
+        (!finisher->requantizes && strip->type != SARD_FLOAT32))
+        return 0;
+    int64_t rows = strip->rows % HEIGHT ? (strip->rows - 3) / HEIGHT * HEIGHT : strip->rows;
+    (finisher->requantizes ? whole_tiles_to_bytes : whole_tiles_to_floats)(finisher, tile, rows);
+    return rows;
+}
+
 static void multiply_by_quads(const Finisher *finisher, const Columns *columns) {
     const ByteStrip *strip = finisher->strip;
     _Alignas(CACHE_LINE) SumRow sums[BATCH];
@@ -288,13 +245,15 @@ static void multiply_by_quads(const Finisher *finisher, const Columns *columns) 
         tile.fetch = strip->upcoming;
         tile.fetch_step = minimum(divide_up(BYTE_STRIP * QUAD, tile_count), CACHE_LINE);
     }
-    for (int64_t first = 0; first < strip->rows; first += BATCH) {
+    for (int64_t first = begin_with_whole_tiles(finisher, columns, &tile); first < strip->rows;
+         first += BATCH) {
         int64_t rows = minimum(strip->rows - first, BATCH);
+        int64_t height = divide_up(rows, divide_up(rows, HEIGHT));
         for (tile.column = 0; tile.column < columns->count; tile.column += WIDTH * LANES)
-            for (int64_t r = 0; r < rows; r += HEIGHT) {
+            for (int64_t r = 0; r < rows; r += height) {
                 tile.row_starts = strip->row_starts + first + r;
                 tile.sums = sums + r;
-                tiles[columns->narrow][minimum(rows - r, HEIGHT)]
+                tiles[columns->narrow][minimum(rows - r, height)]
                      [minimum((columns->count - tile.column) / LANES, WIDTH)](&tile);
             }
         finish_batch(finisher, columns, sums, first, rows);
@@ -361,7 +320,8 @@ static void multiply_by_runs(const Finisher *finisher, Columns *columns) {
 static void multiply(const ByteStrip *strip) {
     Columns columns;
     describe_columns(strip, &columns);
-    Finisher finisher = finisher_for(strip);
+    Finisher finisher;
+    prepare_finisher(strip, &finisher);
     if (USES_RUNS && runs_pay(strip, &columns)) multiply_by_runs(&finisher, &columns);
     else multiply_by_quads(&finisher, &columns);
 }
@@ -396,7 +356,8 @@ INLINE void slide_vector(const ByteStrip *strip, const uint8_t *const *pixels, i
 }
 
 INLINE void slide(const ByteStrip *strip, bool is_maximum) {
-    Finisher finisher = finisher_for(strip);
+    Finisher finisher;
+    prepare_finisher(strip, &finisher);
     _Alignas(CACHE_LINE) SumRow sums[BATCH];
     for (int64_t first = 0; first < strip->rows; first += BATCH) {
         int64_t rows = minimum(strip->rows - first, BATCH);

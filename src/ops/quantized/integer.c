@@ -57,6 +57,18 @@ static Status expect_channels(const Shape *shape, const char *name, const Shape 
     return expect_along(shape, name, output, axis, error);
 }
 
+static Status add_residual_shape(const ShapeCall *call, Error *error) {
+    const Shape *residual = &call->inputs[INTEGER_RESIDUAL];
+    Shape *output = &call->outputs[0];
+    if (!shape_is_present(residual) || node_is(call->node, "ConvInteger") || output->rank < 2 ||
+        residual->rank != output->rank)
+        return expect_like(residual, "the residual", output, error);
+    Shape expected = *residual;
+    expected.dims[output->rank - 1] = output->dims[output->rank - 1];
+    TRY(expect_like(residual, "the residual", &expected, error));
+    return shape_broadcast(output, residual, error);
+}
+
 static Status integer_shape(const ShapeCall *call, Error *error) {
     Roles roles = roles_of(call->node);
     const Shape *inputs = call->inputs, *output = &call->outputs[0];
@@ -72,7 +84,7 @@ static Status integer_shape(const ShapeCall *call, Error *error) {
                      &inputs[INTEGER_WEIGHTS], roles.weights, error));
     TRY(expect_channels(&inputs[INTEGER_SCALE], "the scale", output, roles.output, error));
     TRY(expect_channels(&inputs[INTEGER_BIAS], "the bias", output, roles.output, error));
-    TRY(expect_like(&inputs[INTEGER_RESIDUAL], "the residual", output, error));
+    TRY(add_residual_shape(call, error));
     TRY(expect_single(&inputs[INTEGER_OUTPUT_SCALE], "the output's scale", error));
     return expect_single(&inputs[INTEGER_OUTPUT_ZERO], "the output's zero point", error);
 }
@@ -128,6 +140,11 @@ static Status integer_reference(const RunCall *call, Error *error) {
                 call->scratch)};
     Tensor product = tensor_dense(SARD_FLOAT64, output->rank, output->dims,
                                   doubles_zeroed(call->scratch, output->count));
+
+    // A residual of zeros stretches the product as the real one does.
+    if (tensor_is_present(&inputs[INTEGER_RESIDUAL]))
+        operands[MATMUL_RESIDUAL] = tensor_dense(SARD_FLOAT64, output->rank, output->dims,
+                                                 doubles_zeroed(call->scratch, output->count));
 
     Node plain = {.entry = operator_newest(roles.float_operator)};
     plain.attributes = arena_copy(call->scratch, call->attributes, 1, plain.entry->attributes_size);
