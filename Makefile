@@ -28,7 +28,7 @@ FOREIGN_FILES = $(wildcard src/base/windows/*.c src/base/web/*.c bindings/web/*.
 	test-fuzz fuzz test-install test-clients dotnet test-dotnet bench-dotnet operators \
 	web demo-web test-web bench-web \
 	test-platforms test-emulated linux-arm64 windows-x64 macos-arm64 \
-	test-races packages bench-engines lint-format lint-python lint-c developer-build help
+	bench-threads test-races packages bench-engines lint-format lint-python lint-c developer-build help
 
 build: ## The libraries and the sard command
 	@scripts/install-system compiler cmake
@@ -159,6 +159,9 @@ node_modules/.installed: package.json
 
 bench: developer-build $(VENV)/.has-bench ## Sard beside its peers; ARGS=--help for the choices
 	$(PYTHON) -m bench $(ARGS)
+
+bench-threads: gpu-build ## How Sard and ORT scale with threads; it downloads no model
+	$(GPU_PYTHON) -m bench.threads
 
 bench-training: developer-build ## A training step on the CPU, beside eager PyTorch
 	$(PYTHON) -m bench.training $(ARGS)

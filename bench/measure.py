@@ -77,11 +77,14 @@ def time_runs(seconds: float, job: Job) -> Figures:
     run = partial(load(path, job.threads), feeds)
     run()
     start_seconds = perf_counter() - started
+    return Figures(lower_quartile(run, seconds), start_seconds, memory("VmHWM") - bytes_before)
 
+
+def lower_quartile(run: Callable[[], object], seconds: float) -> float:
     warm_up = _samples(run, 1, seconds / 5, 2)
     group = max(1, round(SHORTEST_SAMPLE_SECONDS / min(warm_up)))
     samples = sorted(_samples(run, group, seconds, FEWEST_SAMPLES))
-    return Figures(samples[len(samples) // 4], start_seconds, memory("VmHWM") - bytes_before)
+    return samples[len(samples) // 4]
 
 
 def unseen_length_cost(job: Job) -> float:
