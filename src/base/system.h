@@ -57,7 +57,7 @@ uint64_t process_identity(void);
 // Has the three called around every later fork of the process.
 void process_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
-// The cores that this process may use, by its affinity and its container's quota.
+// The physical cores that this process may use, by its affinity and its container's quota.
 int processor_count(void);
 
 // What both the processor and the operating system support.

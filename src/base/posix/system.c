@@ -1,10 +1,9 @@
-// system.h on Linux, macOS and other POSIX systems.
+// system.h on Linux, macOS and other POSIX systems, apart from counting cores.
 #include "base/system.h"
 
 #include <dlfcn.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -73,39 +72,6 @@ uint64_t process_identity(void) { return (uint64_t)getpid(); }
 
 void process_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
     pthread_atfork(before, in_parent, in_child);
-}
-
-// Reads up to two integers from the start of a file; a missing one is zero.
-static void read_integers(const char *path, long *first, long *second) {
-    char line[64] = "", *rest;
-    FILE *file = fopen(path, "r");
-    if (file) {
-        if (!fgets(line, sizeof line, file)) line[0] = '\0';
-        (void)fclose(file);
-    }
-    *first = strtol(line, &rest, 10);
-    if (second) *second = strtol(rest, NULL, 10);
-}
-
-// The cores' worth of time that the control group allows, or zero if it sets no limit.
-static int quota_cores(void) {
-    long quota, period;
-    read_integers("/sys/fs/cgroup/cpu.max", &quota, &period);
-    if (quota <= 0) {
-        read_integers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", &quota, NULL);
-        read_integers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", &period, NULL);
-    }
-    return quota > 0 && period > 0 ? (int)divide_up(quota, period) : 0;
-}
-
-int processor_count(void) {
-    int count = (int)sysconf(_SC_NPROCESSORS_ONLN);
-#ifdef __linux__
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
-#endif
-    int quota = quota_cores();
-    return (int)maximum(quota ? minimum(count, quota) : count, 1);
 }
 
 void *library_open(const char *name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }

@@ -79,11 +79,27 @@ static int64_t quota_cores(int64_t all) {
                                                            : 0;
 }
 
+// The physical cores behind so many logical processors. The system describes one group of
+// processors, which stands for all if there is no mask.
+static int64_t cores_behind(int64_t count, DWORD_PTR allowed) {
+    SYSTEM_LOGICAL_PROCESSOR_INFORMATION parts[512]; // Caches too, for at most 64 processors.
+    DWORD size = sizeof parts;
+    if (!GetLogicalProcessorInformation(parts, &size)) return count;
+    int64_t cores = 0, processors = 0;
+    for (size_t i = 0; i < size / sizeof *parts; i++) {
+        DWORD_PTR usable = parts[i].ProcessorMask & (allowed ? allowed : ~(DWORD_PTR)0);
+        if (parts[i].Relationship != RelationProcessorCore || !usable) continue;
+        cores++;
+        processors += __builtin_popcountll(usable);
+    }
+    return processors ? count * cores / processors : count;
+}
+
 int processor_count(void) {
     int64_t all = GetActiveProcessorCount(ALL_PROCESSOR_GROUPS), quota = quota_cores(all);
     DWORD_PTR allowed = 0, present; // A process that spans groups of processors has no mask.
     GetProcessAffinityMask(GetCurrentProcess(), &allowed, &present);
-    int64_t count = allowed ? __builtin_popcountll(allowed) : all;
+    int64_t count = cores_behind(allowed ? __builtin_popcountll(allowed) : all, allowed);
     return (int)maximum(quota ? minimum(count, quota) : count, 1);
 }
 
