@@ -124,15 +124,32 @@ static void compare_result(void *user, const SardStep *step) {
 
 // ---- The command ----
 
+// It writes no file, which would replace that of the model under test.
 static SardOptions *reference_options(const Arguments *arguments) {
-    static const char *const settings[][2] = {{"device", "cpu"},
-                                              {"precision", "fp32"},
-                                              {"kernels", "reference"},
-                                              {"optimization", "none"}};
+    static const char *const settings[][2] = {
+        {"device", "cpu"},         {"precision", "fp32"}, {"kernels", "reference"},
+        {"optimization", "none"},  {"engine_cache", ""},  {"optimized_model_path", ""},
+        {"ep.context_enable", "0"}};
     SardOptions *options = options_from(arguments);
     for (size_t i = 0; i < COUNT_OF(settings); i++)
         REQUIRE(sard_options_set(options, settings[i][0], settings[i][1], &error));
     return options;
+}
+
+// The last value that the command line gives an option, or the default.
+static const char *option_value(const Arguments *arguments, const char *name, const char *value) {
+    const char *start = format("%s=", name);
+    for (size_t i = 0; i < arguments->options.count; i++)
+        if (!strncmp(arguments->options.items[i], start, strlen(start)))
+            value = arguments->options.items[i] + strlen(start);
+    return value;
+}
+
+// Whether products may round their factors, though their results are floats.
+static bool rounds_factors(const Arguments *arguments, const SardEngine *engine) {
+    if (strcmp(option_value(arguments, "precision", "fp32"), "fp32") != 0) return true;
+    return sard_engine_device(engine).kind != SARD_CPU &&
+           strcmp(option_value(arguments, "tf32", "1"), "0") != 0;
 }
 
 // Returns whether all agree.
@@ -171,6 +188,7 @@ static void report_verdict(const Check *check, bool agree) {
 int command_check(const Arguments *arguments) {
     Check check = {.tolerance = number_argument("tolerance", arguments->tolerance, 0, -1)};
     SardEngine *engine = load_engine(arguments, options_from(arguments));
+    check.is_half_precision = rounds_factors(arguments, engine);
     const SardModelInfo *info = sard_engine_info(engine);
     SardValue **inputs = gather_inputs(arguments, engine);
     progress("Running the optimised model");

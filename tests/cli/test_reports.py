@@ -61,6 +61,26 @@ def test_check_passes_a_sound_model():
     assert checked["values_compared"] > 0
 
 
+def test_check_allows_for_the_rounding_that_a_precision_asks_for():
+    assert report("check", DIGITS, "--precision", "bf16")["tolerance"] == 2e-2
+    assert report("check", DIGITS, "--precision", "fp32")["tolerance"] == 1e-4
+
+
+def test_the_files_that_check_writes_are_not_those_of_its_reference(tmp_path):
+    for name in ("explain", "check"):
+        (folder := tmp_path / name).mkdir()
+        options = {
+            "optimized_model_path": folder / "optimised.onnx",
+            "ep.context_enable": 1,
+            "ep.context_file_path": folder / "engine.sard",
+        }
+        command(name, DIGITS, *(f"--option={key}={value}" for key, value in options.items()))
+    for file in ("optimised.onnx", "engine.sard"):
+        assert (tmp_path / "check" / file).read_bytes() == (
+            tmp_path / "explain" / file
+        ).read_bytes()
+
+
 def test_check_names_the_first_value_that_differs(tmp_path):
     # Without a seed, no two runs draw the same numbers.
     graph = "g(float[99] x) => (float[99] y) { a = Neg(x) b = RandomNormalLike(a) y = Add(a, b) }"
