@@ -61,20 +61,12 @@ static bool move_activation_before_view(Rewriter *rewriter, Node *node) {
                            emit_like(rewriter, view, emit_like(rewriter, node, view->inputs[0])));
 }
 
-// A constant is transposed at once, since the rules that take it look for constants.
 static Value *emit_untransposed(Rewriter *rewriter, Value *value, const int *permutation,
                                 int rank) {
     int inverse[MAX_RANK];
-    int64_t dims[MAX_RANK];
-    for (int i = 0; i < rank; i++) {
-        inverse[permutation[i]] = i;
-        dims[i] = dim_from_end(&value->shape, rank - i).number;
-    }
-    if (!value->constant) return emit_transpose(rewriter, value, inverse);
-    Tensor tensor =
-        tensor_dense(value->shape.type, rank, dims, (void *)datum_data(value->constant));
-    tensor_permute(&tensor, inverse);
-    return graph_add_constant(rewriter->graph, "", datum_copy(rewriter->scratch, &tensor));
+    for (int i = 0; i < rank; i++) inverse[permutation[i]] = i;
+    return value->constant ? emit_transposed_constant(rewriter, value, inverse, rank)
+                           : emit_transpose(rewriter, value, inverse);
 }
 
 // Arithmetic goes before a Transpose where the product can then take it over.

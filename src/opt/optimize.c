@@ -96,7 +96,7 @@ static void sweep_forwards(Rewriter *rewriter, const Rules *rules, bool infers) 
            (node = rewriter->visited ? rewriter->visited->next : rewriter->graph->first)) {
         if (!visit(rewriter, node, rewrites < limit ? rules : &none, infers))
             rewriter->visited = node;
-        else if (++rewrites == limit && rewriter->options->log)
+        else if (++rewrites == limit)
             log_message(rewriter->options->log, SARD_LOG_WARNING,
                         "the optimiser did not settle at node '%s', so the model may run more "
                         "slowly than it could",

@@ -168,14 +168,6 @@ static bool gather_before_dequantizing(Rewriter *rewriter, Node *gather) {
         emit_like(rewriter, source, emit_like(rewriter, gather, source->inputs[0])));
 }
 
-// Folded at once, since the rules that take it look for constants.
-static Value *emit_transposed(Rewriter *rewriter, Value *constant, const int *permutation) {
-    Tensor tensor = constant->constant->tensor;
-    tensor.data = (void *)datum_data(constant->constant);
-    tensor_permute(&tensor, permutation);
-    return graph_add_constant(rewriter->graph, "", datum_copy(rewriter->scratch, &tensor));
-}
-
 static bool transpose_before_dequantizing(Rewriter *rewriter, Node *transpose) {
     Node *source = weight_dequantizer_of(transpose->inputs[0]);
     int permutation[MAX_RANK], rank = transpose->inputs[0]->shape.rank;
@@ -187,7 +179,7 @@ static bool transpose_before_dequantizing(Rewriter *rewriter, Node *transpose) {
     for (int i = 0; i < 3; i++) {
         inputs[i] = source->inputs[i];
         if (inputs[i] && inputs[i]->shape.rank == rank)
-            inputs[i] = emit_transposed(rewriter, inputs[i], permutation);
+            inputs[i] = emit_transposed_constant(rewriter, inputs[i], permutation, rank);
     }
     return rewrite_replace(
         rewriter, transpose->outputs[0],
@@ -241,7 +233,7 @@ static bool multiply_blocks(Rewriter *rewriter, Node *node) {
     }
     Values inputs =
         VALUES(node->inputs[MATMUL_A], emit_packed_columns(rewriter, weights, blocks * size),
-               emit_transposed(rewriter, scales, (int[]){1, 0}), zeros);
+               emit_transposed_constant(rewriter, scales, (int[]){1, 0}, 2), zeros);
     return rewrite_fuse(rewriter, node->outputs[0],
                         emit_with(&rewriter->builder, inputs, "MatMulNBits", &product));
 }

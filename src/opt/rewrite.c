@@ -19,9 +19,12 @@ static void add_history(Graph *graph, Node *node, const Node *gone) {
                                  formula ? function_names[formula->function] : gone->entry->name);
 }
 
+static bool value_is_used(const Value *value) { return value && value->use_count; }
+
+// From both ends, since a Split's many outputs lose their uses one by one, in order or in reverse.
 static bool node_is_used(const Node *node) {
-    for (int i = 0; i < node->output_count; i++)
-        if (node->outputs[i] && node->outputs[i]->use_count) return true;
+    for (int low = 0, high = node->output_count - 1; low <= high; low++, high--)
+        if (value_is_used(node->outputs[low]) || value_is_used(node->outputs[high])) return true;
     return false;
 }
 
@@ -165,6 +168,16 @@ Value *emit_swap_last_axes(Rewriter *rewriter, Value *input) {
     int rank = input->shape.rank, permutation[MAX_RANK] = {0};
     for (int i = 0; i < rank; i++) permutation[i] = i < rank - 2 ? i : 2 * rank - 3 - i;
     return emit_transpose(rewriter, input, permutation);
+}
+
+Value *emit_transposed_constant(Rewriter *rewriter, const Value *constant, const int *permutation,
+                                int rank) {
+    int64_t dims[MAX_RANK];
+    for (int i = 0; i < rank; i++) dims[i] = dim_from_end(&constant->shape, rank - i).number;
+    Tensor tensor =
+        tensor_dense(constant->shape.type, rank, dims, (void *)datum_data(constant->constant));
+    tensor_permute(&tensor, permutation);
+    return graph_add_constant(rewriter->graph, "", datum_copy(rewriter->scratch, &tensor));
 }
 
 Value *emit_reshape(Rewriter *rewriter, Value *input, const int64_t *target, int rank) {

@@ -29,11 +29,12 @@ typedef struct {
     Builder builder; // Adds nodes just before the one that the rule looks at.
     Graph *graph;
     const OptimizeOptions *options;
-    Arena *scratch; // Reset after each rule that fires.
-    Arena *lasting; // Lasts for the sweep, as do the tables.
-    Map constants, elements, expressions;
-    int64_t *growth_left; // How many more bytes folding may add to the model.
-    Node *visited;        // The sweep goes on after this node, so it comes to new nodes too.
+    Arena *scratch;                       // Reset after each rule that fires.
+    Arena *lasting;                       // Lasts for the sweep, as do the tables.
+    Map constants, elements, expressions; // What may be shared (sharing.c).
+    Map wide_twins;                       // Of narrow values, by their numbers (widening.c).
+    int64_t *growth_left;                 // How many more bytes folding may add to the model.
+    Node *visited; // The sweep goes on after this node, so it comes to new nodes too.
 } Rewriter;
 
 typedef struct {
@@ -155,6 +156,11 @@ Value *emit_unary(Rewriter *rewriter, Value *input, Formula formula);
 // Each merges with a Transpose that leads to the input, and adds no node if none is needed.
 Value *emit_transpose(Rewriter *rewriter, Value *input, const int *permutation);
 Value *emit_swap_last_axes(Rewriter *rewriter, Value *input);
+
+// A constant is transposed at once, since the rules that take it look for constants. Its rank may
+// be lower than the permutation's, as in broadcasting.
+Value *emit_transposed_constant(Rewriter *rewriter, const Value *constant, const int *permutation,
+                                int rank);
 
 // With a target from reshape_target.
 Value *emit_reshape(Rewriter *rewriter, Value *input, const int64_t *target, int rank);

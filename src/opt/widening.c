@@ -2,9 +2,8 @@
 // narrowed only for a consumer that needs it. A Cast that the model asks for still rounds.
 #include "opt/rule.h"
 
-// The sweep's table pairs a narrow value with its wide twin.
 static Value **twin_slot(Rewriter *rewriter, const Value *narrow) {
-    return (Value **)map_insert(rewriter->lasting, &rewriter->expressions, &narrow->number,
+    return (Value **)map_insert(rewriter->lasting, &rewriter->wide_twins, &narrow->number,
                                 sizeof narrow->number);
 }
 

@@ -68,10 +68,18 @@ static void give_back(Heap *heap, size_t start, size_t size) {
     }
 }
 
-// Holes that keep their sizes can pile up in a very wide graph. Then it gives up, with SIZE_MAX.
+static void forget_smallest_hole(Heap *heap) {
+    Hole *smallest = heap->holes;
+    for (Hole *hole = heap->holes; hole < heap->holes + heap->count; hole++)
+        if (hole->end - hole->start < smallest->end - smallest->start) smallest = hole;
+    remove_hole(heap, smallest);
+}
+
+// Holes can pile up in a very wide graph, and would make the time quadratic. Then it gives up, with
+// SIZE_MAX, if they keep their sizes, and otherwise leaves the smallest unused.
 static size_t play(Region *const *regions, size_t count, size_t step_count, bool keep_sizes,
                    Arena *scratch) {
-    enum { MOST_KEPT_HOLES = 1024 };
+    enum { MOST_KEPT_HOLES = 1024, MOST_HOLES = 4096 };
     Heap heap = {.holes = arena_reserve(scratch, count + 1, sizeof(Hole)),
                  .keeps_sizes = keep_sizes};
     Region **finished_by = ARENA_ARRAY(scratch, Region *, step_count);
@@ -82,6 +90,7 @@ static size_t play(Region *const *regions, size_t count, size_t step_count, bool
         for (; step < region->first_step; step++)
             for (const Region *done = finished_by[step]; done; done = done->next_finished) {
                 if (keep_sizes && heap.count == MOST_KEPT_HOLES) return SIZE_MAX;
+                if (heap.count == MOST_HOLES) forget_smallest_hole(&heap);
                 give_back(&heap, done->place, padded_size(done));
             }
         region->place = take(&heap, padded_size(region));

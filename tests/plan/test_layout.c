@@ -40,6 +40,22 @@ static void a_very_wide_plan_uses_its_memory_again(void **state) {
     for (int i = 0; i < 2 * WAVE; i++) assert_int_equal(regions[i]->place, i % WAVE * SIZE);
 }
 
+// Every second region of the first wave lasts, and the second wave takes the holes between them.
+static void thousands_of_holes_lead_to_no_overlap(void **state) {
+    enum { WAVE = 10000, SIZE = CACHE_LINE };
+    Region **regions = ARENA_ARRAY(*state, Region *, 2 * (size_t)WAVE);
+    for (int i = 0; i < 2 * WAVE; i++) {
+        regions[i] = ARENA_NEW(*state, Region);
+        *regions[i] =
+            (Region){.size = SIZE, .first_step = i / WAVE, .last_step = i >= WAVE || i % 2};
+    }
+    size_t size = regions_lay_out(regions, 2 * (size_t)WAVE, 2, false, *state);
+    assert_true(size <= (2 * WAVE - 4000) * (size_t)SIZE);
+    int *users = ARENA_ARRAY(*state, int, size / SIZE);
+    for (int i = 0; i < 2 * WAVE; i++)
+        if (regions[i]->last_step) assert_int_equal(users[regions[i]->place / SIZE]++, 0);
+}
+
 // Deals the prime factors of 360 out to some axes.
 static Tensor random_dims(Trial *trial) {
     static const int64_t factors[] = {2, 2, 2, 3, 3, 5};
@@ -76,6 +92,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(regions_that_are_in_use_together_never_overlap),
         TEST(a_very_wide_plan_uses_its_memory_again),
+        TEST(thousands_of_holes_lead_to_no_overlap),
         TEST(a_reshape_by_strides_keeps_every_element_in_its_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
