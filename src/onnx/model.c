@@ -1,5 +1,4 @@
 // Reading a whole model: its inputs with their defaults, its graph, and a check of its outputs.
-#include "base/checksum.h"
 #include "onnx/reader.h"
 
 static Status add_inputs(Scope *scope, const SardModelInfo *info) {
@@ -68,15 +67,16 @@ static Map names_by_symbol(const Reader *reader, const Model *model) {
     return names;
 }
 
-// Says what is known of each dimension that has neither a size nor a name. The type is the port's
-// own.
+// Gives each dimension without a size the one that is known, or else a name if it lacks that too.
+// The type is the port's own.
 static void complete_dims(const SardType *type, const Shape *shape, const Map *names) {
     for (int axis = 0; type->rank == shape->rank && axis < type->rank; axis++) {
-        if (type->dims[axis] >= 0 || *type->dim_names[axis]) continue;
+        if (type->dims[axis] >= 0) continue;
         Dim dim = shape->dims[axis];
         const char *name = map_get(names, (const void *)&dim.expression, sizeof(void *));
-        if (dim_is_integer(dim)) ((int64_t *)type->dims)[axis] = dim.number;
-        else if (name && dim.number == 0) ((const char **)type->dim_names)[axis] = name;
+        const char **declared = (const char **)&type->dim_names[axis];
+        if (dim_is_integer(dim)) ((int64_t *)type->dims)[axis] = dim.number, *declared = "";
+        else if (name && dim.number == 0 && !**declared) *declared = name;
     }
 }
 
@@ -157,30 +157,4 @@ Status model_describe(Arena *arena, const ModelSource *source, SardModelInfo *in
     if (!status) status = reader_describe(&reader, info);
     arena_free(reader.scratch);
     return status;
-}
-
-static Status fingerprint(Reader *reader, uint64_t *sum) {
-    SardModelInfo info = {0};
-    TRY(reader_survey(reader, &info));
-    Pieces files = {0};
-    Map seen = {0};
-    LIST_PUSH(reader->scratch, &files, reader->bytes);
-    for (size_t i = 0; i < reader->external_tensors.count; i++) {
-        Datum *file;
-        TRY(external_open(reader, reader->external_tensors.items[i], &file));
-        void **slot = map_insert(reader->scratch, &seen, (void *)&file, sizeof(Datum *));
-        if (!*slot) LIST_PUSH(reader->scratch, &files, file_bytes(file));
-        *slot = file;
-    }
-    *sum = checksum(reader->scratch, files.items, files.count, reader->source->threads);
-    return SARD_OK;
-}
-
-bool model_fingerprint(Arena *arena, const ModelSource *source, uint64_t *sum) {
-    Reader reader;
-    Error ignored; // Reading the model reports it.
-    bool found = !reader_open(&reader, arena, source, &ignored) && !reader.weights &&
-                 !fingerprint(&reader, sum);
-    arena_free(reader.scratch);
-    return found;
 }

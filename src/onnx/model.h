@@ -21,7 +21,7 @@ typedef struct {
     const char *path;  // The file to read, or NULL for `bytes`.
     const void *bytes; // They last until every transient constant has been packed or copied.
     size_t size;
-    const char *external_folder; // Where external data lies, for `bytes`. May be NULL.
+    const char *external_folder; // Where external data lies. NULL means beside `path`.
     const DimOverride *overrides;
     size_t override_count;
     const Operator *custom_operators; // A table that is searched first. May be NULL.

@@ -79,6 +79,7 @@ Status sparse_tensor_read(Reader *reader, SparseTensorProto *proto, Datum **datu
 
 // The same for an initializer, which the caller may have replaced.
 Status initializer_read(Reader *reader, TensorProto *proto, Datum **datum);
+Status sparse_initializer_read(Reader *reader, SparseTensorProto *proto, Datum **datum);
 
 // The tensor's type and dimensions, without data.
 Status tensor_describe(int64_t type, const Sizes *dims, Tensor *tensor, Error *error);

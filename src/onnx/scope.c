@@ -112,7 +112,7 @@ Status scope_read_initializers(Scope *scope, const GraphProto *proto, Map *defau
     for (size_t i = 0; i < proto->sparse_initializer.count; i++) {
         SparseTensorProto *sparse = &proto->sparse_initializer.items[i];
         const char *name = sparse->values ? sparse->values->name : "";
-        if (sparse_tensor_read(reader, sparse, &datum))
+        if (sparse_initializer_read(reader, sparse, &datum))
             return error_prefix(reader->error, "initializer '%s': ", name);
         TRY(define_initializer(scope, name, datum, defaults));
     }

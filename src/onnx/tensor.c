@@ -157,21 +157,27 @@ Status tensor_read(Reader *reader, TensorProto *proto, Datum **datum) {
     return SARD_OK;
 }
 
-Status initializer_read(Reader *reader, TensorProto *proto, Datum **datum) {
-    const Datum *given = map_get_text(&reader->substitutes, proto->name);
-    if (!given || proto->datum) return tensor_read(reader, proto, datum);
+// The caller's value in place of an initializer of that type and those dimensions.
+static Status read_substitute(Reader *reader, const Datum *given, int64_t type, const Sizes *dims,
+                              Datum **datum) {
     Tensor tensor;
-    TRY(tensor_describe(proto->data_type, &proto->dims, &tensor, reader->error));
+    TRY(tensor_describe(type, dims, &tensor, reader->error));
     if (given->tensor.type != tensor.type || !tensor_same_dims(&given->tensor, &tensor))
         return error_set(reader->error, SARD_INVALID_ARGUMENT,
                          "the value given for it is %s, expected %s", datum_text(given).text,
                          tensor_text(&tensor).text);
     tensor.data = given->tensor.data;
     bool is_small = tensor.type == SARD_STRING || tensor_bytes(&tensor) <= SMALL_TENSOR;
-    *datum = proto->datum = is_small
-                                ? datum_copy(reader->scratch, &tensor)
-                                : datum_borrow(reader->scratch, &tensor, STORAGE_TRANSIENT, NULL);
+    *datum = is_small ? datum_copy(reader->scratch, &tensor)
+                      : datum_borrow(reader->scratch, &tensor, STORAGE_TRANSIENT, NULL);
     return SARD_OK;
+}
+
+Status initializer_read(Reader *reader, TensorProto *proto, Datum **datum) {
+    const Datum *given = map_get_text(&reader->substitutes, proto->name);
+    if (given && !proto->datum)
+        TRY(read_substitute(reader, given, proto->data_type, &proto->dims, &proto->datum));
+    return tensor_read(reader, proto, datum);
 }
 
 // The indices are positions in the flattened tensor, or else a row of coordinates for each value.
@@ -225,4 +231,12 @@ Status sparse_tensor_read(Reader *reader, SparseTensorProto *proto, Datum **datu
     if (!proto->datum) TRY(read_sparse(reader, proto, &proto->datum));
     *datum = proto->datum;
     return SARD_OK;
+}
+
+Status sparse_initializer_read(Reader *reader, SparseTensorProto *proto, Datum **datum) {
+    const TensorProto *values = proto->values;
+    const Datum *given = values ? map_get_text(&reader->substitutes, values->name) : NULL;
+    if (given && !proto->datum)
+        TRY(read_substitute(reader, given, values->data_type, &proto->dims, &proto->datum));
+    return sparse_tensor_read(reader, proto, datum);
 }

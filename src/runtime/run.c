@@ -69,6 +69,19 @@ static Status make_items_plain(Datum **datum, Arena *scratch, Error *error) {
     return SARD_OK;
 }
 
+// Programs often give a scalar as a list of one element, which ONNX Runtime accepts. The datum lies
+// in the arena, so that a repeated run still allocates nothing, and its last reference stays there.
+static Datum *as_scalar(Datum *given, Arena *scratch) {
+    if (given->kind != SARD_TENSOR || given->tensor.rank == 0 || given->tensor.count != 1)
+        return given;
+    Datum *scalar = ARENA_NEW(scratch, Datum);
+    *scalar = (Datum){.references = 1,
+                      .tensor = tensor_dense(given->tensor.type, 0, NULL, given->tensor.data),
+                      .device = given->device,
+                      .storage = STORAGE_CALLER};
+    return scalar;
+}
+
 static Status take_input(Context *context, size_t index, Datum **datum, Error *error) {
     const Model *model = &context->engine->model;
     Arena *scratch = &context->scratch;
@@ -80,6 +93,7 @@ static Status take_input(Context *context, size_t index, Datum **datum, Error *e
     REQUIRE_ARGUMENT(*datum, error, "input '%s' is missing, expected %s%s%s", port->name,
                      port->type_name, port->type->rank >= 0 ? " of shape " : "",
                      port->type->rank >= 0 ? declared_dims_text(port->type).text : "");
+    if (shape->rank == 0) *datum = as_scalar(*datum, scratch);
     if (check_input(*datum, shape, port->type, error))
         return error_prefix(error, "input '%s' ", port->name);
     if (shape->kind == SARD_TENSOR) return SARD_OK;

@@ -177,6 +177,19 @@ def test_a_sparse_initializer_is_made_dense(indices):
     assert_gives(sparse_model(strings(["a", "b"]), indices), {}, [expected])
 
 
+def test_a_sparse_initializer_has_a_limit_once_dense():
+    model = sparse_model(f32([4, 5]), [1, 5])
+    model.graph.sparse_initializer[0].dims[0] = 2**30
+    assert_refused(model, {}, "limit for one is 4 GiB")
+
+
+def test_the_caller_may_replace_a_sparse_initializer():
+    given, options = noise(2, 3), sard.SessionOptions()
+    options.add_initializer("w", sard.OrtValue.ortvalue_from_numpy(given))
+    content = sparse_model(f32([4, 5]), [1, 5]).SerializeToString()
+    assert_close(sard.InferenceSession(content, options).run(None, {}), [given])
+
+
 @pytest.mark.parametrize("indices", [[1, 6], [-1, 2], [[0, 3], [1, 2]], [1]])
 def test_bad_sparse_indices_are_refused(indices):
     assert_refused(sparse_model(f32([4, 5]), indices), {}, "the index|its indices")
@@ -324,7 +337,14 @@ def test_dynamic_dimensions_bind_nothing_but_their_rank():
     check([op("Add", "a b", "y")], feeds, {"y": feeds["a"] + feeds["b"]}, shapes=shapes)
 
 
-def test_an_output_dimension_that_is_left_blank_is_inferred():
+def test_a_scalar_input_takes_any_tensor_of_one_element():
+    nodes = [op("Identity", "x", "y"), op("SequenceConstruct", "x", "items"), op("Neg", "x", "z")]
+    model = build(nodes, {"x": f32(0)}, ["y", "items", "z"])
+    assert_gives(model, {"x": f32([[2]])}, [f32(2), [f32(2)], f32(-2)])
+    assert_refused(model, {"x": f32([2, 3])}, r"has shape \[2\] of rank 1, expected \[\] of rank 0")
+
+
+def test_an_output_dimension_without_a_size_is_inferred():
     nodes = [op("Transpose", "x", name) for name in ("blank", "named", "absent")]
     nodes.append(op("Pad", "x pads", "longer"))
     outputs = [node.output[0] for node in nodes]
@@ -333,7 +353,7 @@ def test_an_output_dimension_that_is_left_blank_is_inferred():
     for port, dims in zip(model.graph.output, ([None, None], ["rows", "columns"]), strict=False):
         port.CopyFrom(helper.make_tensor_value_info(port.name, TensorProto.FLOAT, dims))
     shapes = [port.shape for port in open_session(model).get_outputs()]
-    assert shapes == [[3, "n"], ["rows", "columns"], [3, "n"], [None, 3]]
+    assert shapes == [[3, "n"], [3, "columns"], [3, "n"], [None, 3]]
 
 
 def test_stale_shapes_are_ignored_but_a_wrong_output_type_is_refused():
