@@ -23,7 +23,7 @@ target_link_libraries(sard_test_support PUBLIC sard_internal sard_static ${CMOCK
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
 if(WASM) # The programs run in a browser: see web/test_programs.py.
-  list(FILTER test_sources EXCLUDE REGEX "^ort/|^base/test_files")
+  list(FILTER test_sources EXCLUDE REGEX "^ort/|^base/test_files|^runtime/test_allocation")
   target_compile_definitions(cmocka PRIVATE _WASI_EMULATED_SIGNAL)
   target_compile_definitions(cmocka PUBLIC _UINTPTR_T_DEFINED)
   target_link_libraries(cmocka PRIVATE wasi-emulated-signal)

@@ -33,16 +33,17 @@ def external(name, rows, offset):
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
     """An embedding and a chain of products. Each moves a few numbers to other columns, and is
-    otherwise a hole in the file."""
+    otherwise a hole in the file. Each also holds 1/3, or it would be kept in 16 bits."""
     folder, rng = tmp_path_factory.mktemp("large"), np.random.default_rng(0)
     rows = np.memmap(folder / "weights", np.float32, "w+", shape=(SIZE // 4 // WIDTH, WIDTH))
     columns, numbers = rng.choice(WIDTH, MARKS, replace=False), np.arange(1.0, MARKS + 1)
-    rows[WORDS - 1, columns] = numbers
+    rows[WORDS - 1, columns], rows[0, 0] = numbers, 1 / 3
     nodes = [helper.make_node("Gather", ["table", "word"], ["x0"])]
     weights = [external("table", WORDS, 0)]
     for layer in range(LAYERS):
         first, targets = WORDS + layer * WIDTH, rng.choice(WIDTH, MARKS, replace=False)
         rows[first + columns, targets] = 2
+        rows[first + np.setdiff1d(range(WIDTH), columns)[0], 0] = 1 / 3  # It meets only a zero.
         columns, numbers = targets, 2 * numbers
         weights.append(external(f"w{layer}", WIDTH, first))
         nodes.append(helper.make_node("MatMul", [f"x{layer}", f"w{layer}"], [f"x{layer + 1}"]))
@@ -69,7 +70,7 @@ def test_it_loads_in_little_more_than_its_size(large):
     peak, _ = memory_of(folder / "model.onnx", expected)
     print(f"{SIZE} bytes of weights, and a peak of {peak / SIZE:.3f} times that")
     assert SIZE > 5e9
-    assert peak < 1.2 * SIZE
+    assert 0.95 * SIZE < peak < 1.2 * SIZE
 
 
 def test_its_engine_works_as_a_file_and_cannot_be_embedded(large):

@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper
 from running import assert_answers, optimised_graph, plain_answers
 from sketch import Sketch, Term
-from support.graphs import open_session, run
+from support.graphs import build, f32, i64, op, open_session, run
 
 import sard
 
@@ -116,6 +116,17 @@ def test_a_cast_to_half_floats_still_rounds():
     x = g.feed(np.array([2049, 1e6], np.float32))
     g.expose((x.cast(np.float16) - 2048.0).cast(np.float32))
     assert run(g.model(), g.feeds)[0].tolist() == [0, np.inf]
+
+
+def test_folding_stops_once_it_has_added_256_mebibytes():
+    count, size = 200, 10**6  # 800 MB, if every ramp were folded.
+    nodes = [op("Range", f"start{i} end one", f"ramp{i}") for i in range(count)]
+    nodes += [op("Gather", f"ramp{i} at", f"y{i}") for i in range(count)]
+    constants = {f"start{i}": f32(i) for i in range(count)} | {"end": f32(size), "one": f32(1)}
+    model = build(nodes, {"at": i64(7)}, [f"y{i}" for i in range(count)], constants)
+    open_session(model, memory_limit=300 << 20)
+    with pytest.raises(sard.Fail, match="memory_limit"):
+        open_session(model, memory_limit=200 << 20)
 
 
 LINKS = {

@@ -1,7 +1,10 @@
 """Shape profiles, and the GPU kernels that they bring into a saved engine."""
 
+import re
+
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 from support.front import command, report, save, session
 from support.gpu import nvidia_folder
 from support.graphs import assert_close, noise
@@ -115,6 +118,23 @@ def without_cache(tmp_path, monkeypatch):
         pytest.skip("needs NVRTC, from NVIDIA's pip packages")
     monkeypatch.setenv("SARD_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+def test_names_from_a_model_reach_neither_gpu_source_nor_the_files_of_a_cache(
+    tmp_path, without_cache
+):
+    name = '../é "*/\n#error marked\n'
+    nodes = [helper.make_node("Tanh", [name], [name * 2], name=name)]
+    ports = [
+        [helper.make_tensor_value_info(text, TensorProto.FLOAT, [name])]
+        for text in (name, name * 2)
+    ]
+    model = helper.make_model(helper.make_graph(nodes, name, *ports))
+    path, cache = save(model, tmp_path / "model.onnx"), f"engine_cache={without_cache}/engines"
+    assert report("explain", path, *FOR_GPU, "--option", cache)["steps"][0]["device"] == "cuda:0"
+    files = [file for file in without_cache.rglob("*") if file.is_file()]
+    assert len(files) > 1
+    assert all(re.fullmatch(r"(engine_)?[0-9a-f]+(\.\w+)?", file.name) for file in files), files
 
 
 def test_an_engine_for_a_gpu_carries_its_kernels(tmp_path, without_cache):

@@ -7,7 +7,7 @@ SOURCES = [path.relative_to(REPOSITORY / "tests") for path in REPOSITORY.glob("t
 PROGRAMS = sorted(
     "_".join(["test", *path.parent.parts, path.stem.removeprefix("test_")])
     for path in SOURCES
-    if path.parts[0] != "ort" and path.stem != "test_files"
+    if path.parts[0] != "ort" and path.stem not in ("test_files", "test_allocation")
 )
 
 
