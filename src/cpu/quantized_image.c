@@ -61,9 +61,14 @@ static void stage_lines(const void *arguments, Share share) {
         uint8_t *target = step->output + line * width * pixel;
         const uint8_t *source = source_line(step, line);
         int64_t count = minimum(across->input, width - across->pad_before);
-        memset(target, step->zero ? *step->zero : step->filler, (size_t)(width * pixel));
-        if (source && count > 0 && image->channels > 0)
-            copy_pixels(image, source, count, target + across->pad_before * pixel);
+        bool copies = source && count > 0 && image->channels > 0;
+        int64_t first = copies ? across->pad_before * pixel : 0;
+        int64_t end =
+            first + (copies && image->channels == image->padded_channels ? count * pixel : 0);
+        int filler = step->zero ? *step->zero : step->filler;
+        memset(target, filler, (size_t)first);
+        memset(target + end, filler, (size_t)(width * pixel - end));
+        if (copies) copy_pixels(image, source, count, target + first);
         if (step->flips) step->kernels->flip(target, target, width * pixel);
     }
 }

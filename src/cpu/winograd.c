@@ -141,7 +141,8 @@ static void choose_blocks(Winograd *step, const Cpu *cpu, Binder *binder) {
     step->blocks = divide_up(step->tiles, most);
     step->ranges = 1;
     if (step->tiles >= least * threads) step->blocks = round_up(step->blocks, threads);
-    else if (step->blocks % threads != 0) step->ranges = threads;
+    // Each range transforms its block's inputs again, so there are no more than the threads need.
+    while (step->blocks * step->ranges % threads != 0) step->ranges++;
     step->range_filters = round_up(divide_up(step->filters, step->ranges), PANEL);
     step->ranges = divide_up(step->filters, step->range_filters);
 

@@ -45,9 +45,9 @@ static Value *number(Trial *trial, double value) {
     return emit_scalar(&trial->builder, SARD_FLOAT32, value);
 }
 
-// Wide enough for whole tiles. Floats hold every step exactly.
+// Floats hold every step exactly.
 static Value *scaled_product(Trial *trial) {
-    int64_t rows = trial_integer(trial, 1, 40), columns = trial_integer(trial, 60, 140);
+    int64_t rows = trial_integer(trial, 1, 40), columns = 2 * trial_integer(trial, 1, 70);
     Value *a = trial_feed(trial, bytes(trial, byte_type(trial), DIMS(rows, 12)));
     Value *b = constant(trial, bytes(trial, SARD_INT8, DIMS(12, columns)));
     Value *scale = number(trial, 1. / 64), *bias = number(trial, 2.5);
@@ -57,8 +57,29 @@ static Value *scaled_product(Trial *trial) {
                 "MatMulInteger");
 }
 
+static Value *scaled_depthwise(Trial *trial) {
+    int64_t channels = 2 * trial_integer(trial, 1, 70), kernel = trial_integer(trial, 2, 3);
+    ElementType left = byte_type(trial), right = byte_type(trial);
+    Value *x =
+        trial_feed(trial, bytes(trial, left, DIMS(1, channels, 5, trial_integer(trial, 2, 7))));
+    Value *w = constant(trial, bytes(trial, right, DIMS(channels, 1, kernel, kernel)));
+    Value *x_zero = zero_points(trial, left, 1);
+    Value *w_zero = right == SARD_UINT8 && trial_chance(trial, 70)
+                        ? emit_scalar(&trial->builder, right, 128)
+                        : NULL;
+    Datum *scales = datum_tensor(trial->arena, SARD_FLOAT32, 1, &channels);
+    for (int64_t i = 0; i < channels; i++)
+        ((float *)scales->tensor.data)[i] = (float)trial_integer(trial, 1, 8) / 512;
+    Value *zero = constant(trial, bytes(trial, byte_type(trial), DIMS(1)));
+    return emit(&trial->builder,
+                VALUES(x, w, x_zero, w_zero, constant(trial, scales), number(trial, 2.5), NULL,
+                       number(trial, 4), zero),
+                "ConvInteger group=%d pads=[1,0,1,1]", (int)channels);
+}
+
 static void scaled_products_are_exact(void **state) {
-    trial_compare(*state, (Comparison){scaled_product, 30, "int8 gemm", 0, false});
+    trial_compare(*state, (Comparison){scaled_product, 60, "int8 gemm", 0, false});
+    trial_compare(*state, (Comparison){scaled_depthwise, 40, "int8 depthwise", 0, false});
 }
 
 static Value *integer_convolution(Trial *trial, int64_t groups, int64_t channels, int64_t filters) {

@@ -276,7 +276,7 @@ INLINE void transpose_square(const char *source, int64_t source_stride, float *t
     for (int i = 0; i < LANES; i++)
         square[i] =
             i < columns ? vector_load_tail(source + i * source_stride * 4, rows) : vector_zero();
-    vectors_transpose(square);
+    vectors_deal(square, LANES);
     UNROLLED
     for (int i = 0; i < LANES; i++)
         if (i < rows) vector_store_tail(target + i * target_stride, square[i], columns);

@@ -139,6 +139,15 @@ INLINE void store_four_rounded(uint8_t *target, const Words four[4], Rounding ro
 #endif
 }
 
+// Vector j has the quotients for byte j of every lane.
+INLINE Words round_dealt(const Vector quotients[4], Rounding rounding) {
+    Words bytes = {0};
+    UNROLLED
+    for (int j = 0; j < 4; j++)
+        bytes |= (round_within(quotients[j], rounding) << 8 * j) & (255u << 8 * j);
+    return (Words)((Bytes)bytes + (uint8_t)rounding.zero[0]);
+}
+
 // Quantises a row. The expression gives its quotients, as in FOR_EACH_VECTOR.
 #define STORE_QUANTIZED(target, count, rounding, ...)                                              \
     do {                                                                                           \

@@ -43,14 +43,12 @@ static void add(const uint8_t *a, const uint8_t *b, const Quantization *quantiza
                         vector_broadcast(second.scale / result.scale)};
     for (; count >= 4 * LANES;
          count -= 4 * LANES, a += 4 * LANES, b += 4 * LANES, output += 4 * LANES) {
-        Words bytes = {0};
+        Vector sums[4];
         UNROLLED
-        for (int byte = 0; byte < 4; byte++) {
-            Vector sum = vector_fma(centred_byte(words_load(a), byte, first), factors[0],
+        for (int byte = 0; byte < 4; byte++)
+            sums[byte] = vector_fma(centred_byte(words_load(a), byte, first), factors[0],
                                     centred_byte(words_load(b), byte, second) * factors[1]);
-            bytes |= (round_within(sum, rounding) << 8 * byte) & (255u << 8 * byte);
-        }
-        words_store(output, (Words)((Bytes)bytes + (uint8_t)result.zero));
+        words_store(output, round_dealt(sums, rounding));
     }
     FOR_EACH_VECTOR(count, {
         Vector sum = vector_fma(load_centred(a + i, first, lanes), factors[0],

@@ -1,11 +1,11 @@
 // Exact products of bytes. A tile of 32-bit sums is gathered in registers. Whole tiles of the usual
-// kinds end there. The rest are left in the first-level cache, from where one epilogue serves
-// products, depthwise products and maxima.
+// kinds end there. The rest are left in the first-level cache for the general epilogue.
 //
 // With x and w as they are stored, the sum of (x - xz) (w - wz) over a depth of n is
 //     sum(x w) - xz sum(w) - wz (sum(x) - n xz),
 // of which only the first term needs the inner loop, and the last is mostly zero.
 #include "cpu/simd/quantized_tile.h"
+#include "cpu/simd/quantized_windows.h"
 #include "cpu/simd/runs.h"
 
 // ---- Packing ----
@@ -192,46 +192,45 @@ static void finish_batch(const Finisher *finisher, const Columns *columns, SumRo
 
 // ---- Whole tiles, which end in their registers ----
 
-INLINE void multiply_whole_tiles(const Finisher *finisher, Tile *given, int64_t rows,
+INLINE void multiply_whole_tiles(const Finisher *finisher, Tile *given, int64_t rows, int vectors,
                                  bool to_bytes) {
     const ByteStrip *strip = finisher->strip;
     Tile tile = *given;
+    tile.column = 0;
     for (int64_t row = 0; row < rows; row += HEIGHT) {
+        int64_t at = row * strip->output_stride;
+        fetch_ending(strip, at, to_bytes);
+        Words sums[HEIGHT][WIDTH];
         tile.row_starts = strip->row_starts + row;
-        for (tile.column = 0; tile.column < BYTE_STRIP; tile.column += WIDTH * LANES) {
-            int64_t at = row * strip->output_stride + tile.column;
-            fetch_ending(strip, at, to_bytes);
-            Words sums[HEIGHT][WIDTH];
-            accumulate(&tile, HEIGHT, WIDTH, false, sums);
-            HIDE(at);
-            if (to_bytes)
-                store_requantized(finisher, tile.column, sums, (uint8_t *)strip->output + at,
-                                  strip->output_stride);
-            else store_floats(finisher, tile.column, sums, at);
-        }
+        accumulate(&tile, HEIGHT, vectors, false, sums);
+        HIDE(at);
+        if (to_bytes) store_requantized(finisher, vectors, sums, at);
+        else store_floats(finisher, sums, at);
     }
     given->fetch = tile.fetch;
 }
 
-static __attribute__((noinline)) void whole_tiles_to_bytes(const Finisher *finisher, Tile *tile,
-                                                           int64_t rows) {
-    multiply_whole_tiles(finisher, tile, rows, true);
-}
-
-static __attribute__((noinline)) void whole_tiles_to_floats(const Finisher *finisher, Tile *tile,
-                                                            int64_t rows) {
-    multiply_whole_tiles(finisher, tile, rows, false);
-}
+#define DEFINE_WHOLE_TILES(name, vectors, to_bytes)                                    \
+    static void name(const Finisher *finisher, Tile *tile, int64_t rows) {             \
+        multiply_whole_tiles(finisher, tile, rows, minimum(vectors, WIDTH), to_bytes); \
+    }
+DEFINE_WHOLE_TILES(tiles_to_floats, 4, false)
+DEFINE_WHOLE_TILES(tiles_to_bytes_1, 1, true)
+DEFINE_WHOLE_TILES(tiles_to_bytes_2, 2, true)
+DEFINE_WHOLE_TILES(tiles_to_bytes_3, 3, true)
+DEFINE_WHOLE_TILES(tiles_to_bytes_4, 4, true)
 
 // Returns how many rows are done. One or two would make a slow tile, so more are left with them.
 static int64_t begin_with_whole_tiles(const Finisher *finisher, const Columns *columns,
                                       Tile *tile) {
+    static void (*const forms[])(const Finisher *, Tile *, int64_t) = {
+        tiles_to_floats, tiles_to_bytes_1, tiles_to_bytes_2, tiles_to_bytes_3, tiles_to_bytes_4};
     const ByteStrip *strip = finisher->strip;
-    if (!HAS_DOT_BYTES || WIDTH != 4 || strip->columns < BYTE_STRIP || columns->has_zeros ||
-        (!finisher->requantizes && strip->type != SARD_FLOAT32))
-        return 0;
+    bool fits = finisher->requantizes ? strip->columns % QUAD == 0
+                                      : strip->type == SARD_FLOAT32 && strip->columns == BYTE_STRIP;
+    if (!HAS_WHOLE_TILES || !fits || columns->has_zeros) return 0;
     int64_t rows = strip->rows % HEIGHT ? (strip->rows - 3) / HEIGHT * HEIGHT : strip->rows;
-    (finisher->requantizes ? whole_tiles_to_bytes : whole_tiles_to_floats)(finisher, tile, rows);
+    forms[finisher->requantizes ? columns->count / BYTE_PANEL : 0](finisher, tile, rows);
     return rows;
 }
 
@@ -325,54 +324,6 @@ static void multiply(const ByteStrip *strip) {
     if (USES_RUNS && runs_pay(strip, &columns)) multiply_by_runs(&finisher, &columns);
     else multiply_by_quads(&finisher, &columns);
 }
-
-// ---- One channel for each column ----
-
-enum { PIXELS = BATCH / 2 };
-
-INLINE void slide_vector(const ByteStrip *strip, const uint8_t *const *pixels, int64_t column,
-                         int64_t lanes, bool is_maximum, SumRow *results) {
-    uint32_t top = strip->signed_weights ? 128 : 0;
-    Words zeros = words_load(strip->weight_zeros + column) + top, total = {0}, sums[PIXELS] = {0};
-    for (int64_t tap = 0; tap < strip->segments; tap++) {
-        Words weights = {0};
-        if (!is_maximum)
-            weights =
-                (load_bytes(strip->weights + tap * strip->weight_stride + column, lanes) ^ top) -
-                zeros;
-        total += weights;
-        int64_t offset = strip->segment_offsets[tap] + column;
-        UNROLLED
-        for (int r = 0; r < PIXELS; r++) {
-            Words x = load_bytes(pixels[r] + offset, LANES);
-            if (is_maximum)
-                sums[r] = (Words)select_above((Mask)x, (Mask)sums[r], (Vector)x, (Vector)sums[r]);
-            else sums[r] = add_small_product(sums[r], x, weights);
-        }
-    }
-    Words excess = (is_maximum ? words_broadcast(1) : total) * (uint32_t)strip->input_zero;
-    UNROLLED
-    for (int r = 0; r < PIXELS; r++) words_store(results[r] + column, sums[r] - excess);
-}
-
-INLINE void slide(const ByteStrip *strip, bool is_maximum) {
-    Finisher finisher;
-    prepare_finisher(strip, &finisher);
-    _Alignas(CACHE_LINE) SumRow sums[BATCH];
-    for (int64_t first = 0; first < strip->rows; first += BATCH) {
-        int64_t rows = minimum(strip->rows - first, BATCH);
-        const uint8_t *pixels[BATCH];
-        for (int64_t r = 0; r < BATCH; r++)
-            pixels[r] = strip->row_starts[first + minimum(r, rows - 1)];
-        for (int64_t r = 0; r < rows; r += PIXELS)
-            FOR_EACH_VECTOR(strip->columns,
-                            slide_vector(strip, pixels + r, i, lanes, is_maximum, sums + r));
-        finish(&finisher, sums, first, rows);
-    }
-}
-
-static void depthwise(const ByteStrip *strip) { slide(strip, false); }
-static void window_maximum(const ByteStrip *strip) { slide(strip, true); }
 
 const ByteKernels FOR_THIS_VARIANT(bytes) = {pack, multiply, depthwise, window_maximum,
                                              USES_RUNS ? STRIP_PANELS * sizeof(Run) : 0};

@@ -111,22 +111,27 @@ static void finish(const Finisher *finisher, SumRow *sums, int64_t first, int64_
 
 // ---- From the registers of a whole tile ----
 
-INLINE void store_requantized(const Finisher *finisher, int64_t column, Words sums[HEIGHT][WIDTH],
-                              uint8_t *output, int64_t stride) {
+// Only where a strip is one tile across, and a vector holds the bytes of its row.
+enum { HAS_WHOLE_TILES = HAS_DOT_BYTES && WIDTH * LANES == BYTE_STRIP };
+
+// The strip's columns are whole quads.
+INLINE void store_requantized(const Finisher *finisher, int vectors, Words sums[HEIGHT][WIDTH],
+                              int64_t at) {
     const Rounding rounding = finisher->rounding;
+    const int64_t stride = finisher->strip->output_stride, quads = finisher->strip->columns / QUAD;
+    char *output = finisher->strip->output + at;
     UNROLLED
     for (int r = 0; r < HEIGHT; r++, output += stride) {
-        Words four[4];
+        Words four[4] = {0}, bytes;
         UNROLLED
-        for (int v = 0; v < WIDTH; v++)
-            four[v] =
-                round_within(quotients_of(finisher, sums[r][v], column + v * LANES), rounding);
-        store_four_rounded(output, four, rounding);
+        for (int v = 0; v < vectors; v++)
+            four[v] = round_within(quotients_of(finisher, sums[r][v], v * LANES), rounding);
+        store_four_rounded((uint8_t *)&bytes, four, rounding);
+        vector_store_tail(output, (Vector)bytes, quads);
     }
 }
 
-INLINE void store_floats(const Finisher *finisher, int64_t column, Words sums[HEIGHT][WIDTH],
-                         int64_t at) {
+INLINE void store_floats(const Finisher *finisher, Words sums[HEIGHT][WIDTH], int64_t at) {
     const ByteStrip *strip = finisher->strip;
     const Activation activation = finisher->activation;
     const int64_t stride = strip->output_stride;
@@ -135,8 +140,8 @@ INLINE void store_floats(const Finisher *finisher, int64_t column, Words sums[HE
     Vector results[HEIGHT][WIDTH];
     FOR_EACH_IN_TILE (HEIGHT, WIDTH)
         results[r][v] =
-            vector_fma(words_to_floats(sums[r][v]), vector_load(strip->scales + column + v * LANES),
-                       vector_load(strip->biases + column + v * LANES));
+            vector_fma(words_to_floats(sums[r][v]), vector_load(strip->scales + v * LANES),
+                       vector_load(strip->biases + v * LANES));
     if (residual)
         FOR_EACH_IN_TILE (HEIGHT, WIDTH)
             results[r][v] += vector_load(residual + at + r * stride + v * LANES);

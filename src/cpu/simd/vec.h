@@ -98,17 +98,18 @@ INLINE void store_lanes(void *target, Vector vector, int64_t lanes) {
     else vector_store_tail(target, vector, lanes);
 }
 
-// Transposes a square of vectors.
-INLINE void vectors_transpose(Vector square[LANES]) {
+// Deals the elements of some vectors round, so that vector j has elements j, j + count and so on.
+// That transposes a square. The count is a power of two, up to LANES.
+INLINE void vectors_deal(Vector *vectors, int count) {
     UNROLLED
     for (int round = 1; round < LANES; round *= 2) {
         Vector mixed[LANES];
         UNROLLED
-        for (int i = 0; i < LANES / 2; i++) {
-            mixed[2 * i] = vector_interleave_low(square[i], square[i + LANES / 2]);
-            mixed[2 * i + 1] = vector_interleave_high(square[i], square[i + LANES / 2]);
+        for (int i = 0; i < count / 2; i++) {
+            mixed[2 * i] = vector_interleave_low(vectors[i], vectors[i + count / 2]);
+            mixed[2 * i + 1] = vector_interleave_high(vectors[i], vectors[i + count / 2]);
         }
         UNROLLED
-        for (int i = 0; i < LANES; i++) square[i] = mixed[i];
+        for (int i = 0; i < count; i++) vectors[i] = mixed[i];
     }
 }
