@@ -74,10 +74,12 @@ def _in_a_function(model: onnx.ModelProto) -> onnx.ModelProto:
     return result
 
 
+def _compiled(model: bytes) -> bytes:
+    return sard.ModelCompiler(sard.SessionOptions(), model).compile_to_bytes()
+
+
 def _engine_graph(model: bytes) -> bytes:
-    wrapper = onnx.load_from_string(
-        sard.ModelCompiler(sard.SessionOptions(), model).compile_to_bytes()
-    )
+    wrapper = onnx.load_from_string(_compiled(model))
     engine: bytes = next(
         a.s for a in wrapper.graph.node[0].attribute if a.name == "ep_cache_context"
     )
@@ -100,13 +102,30 @@ def _suite_models() -> Iterator[bytes]:
         yield (model if index % 8 else _in_a_function(model)).SerializeToString()
 
 
+def _rare_models() -> Iterator[bytes]:
+    """Sparse weights, which also let a small file reach Winograd's method; and a wrapped engine."""
+    text = '<ir_version: 10, opset_import: ["" : 21]> g (float[1, 16, H, W] x) => (float[] y) {%s}'
+    for indices in ([4, 300], [[0, 0, 1, 1], [2, 1, 1, 0]]):
+        for dilation in (1, 2):
+            node = f"y = Conv <pads = [2, 2, 2, 2], dilations = [{dilation}, {dilation}]> (x, w)"
+            model = onnx.parser.parse_model(text % node)
+            model.graph.sparse_initializer.add(
+                values=numpy_helper.from_array(np.ones(2, np.float32), "w"),
+                indices=numpy_helper.from_array(np.array(indices)),
+                dims=[16, 16, 3, 3],
+            )
+            yield model.SerializeToString()
+    yield _compiled(onnx.parser.parse_model(text % "y = Relu(x)").SerializeToString())
+
+
 def main(folder: Path, tests: list[str]) -> None:
     for target in ("model", "engine", "npy", "graph"):
         (folder / target).mkdir(parents=True, exist_ok=True)
     _write_arrays(folder / "npy")
     for seed in range(200):
         (folder / "graph" / str(seed)).write_bytes(random.Random(seed).randbytes(16 + seed // 2))
-    for index, content in enumerate([*_suite_models(), *models_run_by(tests, LARGEST_SEED)]):
+    models = [*_suite_models(), *_rare_models(), *models_run_by(tests, LARGEST_SEED)]
+    for index, content in enumerate(models):
         if len(content) <= LARGEST_SEED:
             (folder / "model" / str(index)).write_bytes(content)
             with suppress(*ERRORS):  # It may have run only with a test's own options.
