@@ -189,9 +189,10 @@ gpu-build:
 	@scripts/install-system compiler cmake
 	@scripts/build $(BUILD) -DSARD_PYTHON=ON -DPython_EXECUTABLE=$(GPU_EXECUTABLE)
 
-bench-engines: developer-build $(VENV)/.has-bench ## Saved engines and serving, beside ORT
+bench-engines: developer-build $(VENV)/.has-bench ## Saved engines, serving, and graphs of many nodes
 	$(PYTHON) -m bench.engines $(ARGS)
 	$(PYTHON) -m bench.serving
+	$(PYTHON) -m bench.nodes
 
 lint: lint-format lint-python lint-c ## Check format, lint and types
 
