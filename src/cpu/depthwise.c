@@ -18,14 +18,14 @@ static bool accepts(const Node *node) {
             last_or_one(conv->window.dilations) == 1);
 }
 
-static void pack_taps(const GemmKernels *kernels, const Tensor *weights, float *panels) {
+static Matrix taps_of(const Tensor *weights) {
     int64_t depth = count_from(weights, 1);
-    kernels->pack(&(Matrix){weights->data, depth, weights->dims[0], 1, depth}, panels,
-                  depth * PANEL);
+    return (Matrix){weights->data, depth, weights->dims[0], 1, depth};
 }
 
 static void fill_taps(const Filling *filling) {
-    pack_taps(filling->cpu->kernels->gemm, &filling->weight->constant->tensor, filling->target);
+    Matrix taps = taps_of(&filling->weight->constant->tensor);
+    filling->cpu->kernels->gemm->pack(&taps, filling->target, taps.rows * PANEL);
 }
 
 static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
@@ -67,31 +67,11 @@ static Status run(const void *arguments, const StepContext *context, Error *erro
     return SARD_OK;
 }
 
-typedef struct {
-    const GemmKernels *kernels;
-    Tensor weights;
-    float *panels;
-} TapPacking;
-
-static Status run_packing(const void *arguments, const StepContext *context, Error *error) {
-    (void)context, (void)error;
-    const TapPacking *step = arguments;
-    pack_taps(step->kernels, &step->weights, step->panels);
-    return SARD_OK;
-}
-
 // Weights that come at run time are packed by a step.
 static Operand packed_taps(const BindCall *call) {
     if (call->node->inputs[CONV_WEIGHTS]->packing) return call->inputs[CONV_WEIGHTS];
-    Binder *binder = call->binder;
-    Operand weights = binder_arrange(binder, &call->inputs[CONV_WEIGHTS], NULL);
-    int64_t dims[] = {round_up(weights.tensor.dims[0], PANEL), count_from(&weights.tensor, 1)};
-    Operand panels = binder_temporary(binder, SARD_FLOAT32, 2, dims);
-    TapPacking *step = BINDER_STEP(binder, "pack taps", run_packing, TapPacking);
-    *step = (TapPacking){cpu_of(call)->kernels->gemm, weights.tensor, NULL};
-    binder_link(binder, (void *)&step->weights.data, &weights);
-    binder_link(binder, (void *)&step->panels, &panels);
-    return panels;
+    Operand weights = binder_arrange(call->binder, &call->inputs[CONV_WEIGHTS], NULL);
+    return gemm_bind_packing(call, &weights, taps_of(&weights.tensor), 1);
 }
 
 void depthwise_describe(Depthwise *depthwise, const BindCall *call, const Image *image,

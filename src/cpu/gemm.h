@@ -56,6 +56,11 @@ static inline int64_t gemm_spaced(int64_t columns) { return columns + (columns %
 // For left_batches or right_batches: batches that start this far apart.
 const Tensor *gemm_batch_starts(Binder *binder, int64_t batches, int64_t stride);
 
+// Adds a step that packs an operand's matrices, which follow each other densely, and returns their
+// panels. The operand gives the bytes.
+Operand gemm_bind_packing(const BindCall *call, const Operand *source, Matrix matrix,
+                          int64_t count);
+
 // For one batch of many rows: adds a step that packs the right-hand side, which the panels replace.
 void gemm_pack_ahead(const BindCall *call, Gemm *gemm, Operand *right);
 

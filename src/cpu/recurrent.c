@@ -12,7 +12,8 @@
 // One gate's part of [D, G * H, depth], transposed, where `gate` counts through all directions.
 static Matrix gate_matrix(const Tensor *weights, int64_t gates, int64_t gate) {
     int64_t size = weights->dims[1] / gates, depth = weights->dims[2];
-    return (Matrix){(const char *)weights->data + gate * size * depth * 4, depth, size, 1, depth};
+    const char *first = weights->data;
+    return (Matrix){gate ? first + gate * size * depth * 4 : first, depth, size, 1, depth};
 }
 
 static int64_t gate_floats(const Tensor *weights, int64_t gates) {
@@ -51,43 +52,13 @@ static Status prepare(Cpu *cpu, Graph *graph, Node *node, Error *error) {
 }
 
 // A recurrence that is known only at run time is packed at the start of each run.
-typedef struct {
-    const GemmKernels *kernels;
-    Tensor weights;
-    int64_t gates;
-    float *panels;
-} LatePacking;
-
-static void pack_gates(const void *arguments, Share share) {
-    const LatePacking *packing = arguments;
-    for (int64_t gate = share.first; gate < share.end; gate++) {
-        Matrix matrix = gate_matrix(&packing->weights, packing->gates, gate);
-        packing->kernels->pack(
-            &matrix, packing->panels + gate * gate_floats(&packing->weights, packing->gates),
-            matrix.rows * PANEL);
-    }
-}
-
-static Status run_packing(const void *arguments, const StepContext *context, Error *error) {
-    (void)error;
-    const LatePacking *packing = arguments;
-    cpu_parallel(context, packing->weights.dims[0] * packing->gates,
-                 gate_floats(&packing->weights, packing->gates), pack_gates, packing);
-    return SARD_OK;
-}
-
 static Operand bind_panels(const BindCall *call, int64_t gates) {
     Binder *binder = call->binder;
     if (call->node->inputs[RECURRENT_RECURRENCE]->packing)
         return call->inputs[RECURRENT_RECURRENCE];
     Operand weights = binder_arrange(binder, &call->inputs[RECURRENT_RECURRENCE], NULL);
-    int64_t dims[] = {weights.tensor.dims[0] * gates, gate_floats(&weights.tensor, gates)};
-    Operand panels = binder_temporary(binder, SARD_FLOAT32, 2, dims);
-    LatePacking *packing = BINDER_STEP(binder, "pack", run_packing, LatePacking);
-    *packing = (LatePacking){cpu_of(call)->kernels->gemm, weights.tensor, gates, NULL};
-    binder_link(binder, (void *)&packing->weights.data, &weights);
-    binder_link(binder, (void *)&packing->panels, &panels);
-    return panels;
+    return gemm_bind_packing(call, &weights, gate_matrix(&weights.tensor, gates, 0),
+                             weights.tensor.dims[0] * gates);
 }
 
 // ---- Binding ----
