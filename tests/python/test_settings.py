@@ -122,3 +122,9 @@ def test_a_session_creates_values_too():
 def test_options_take_weak_references(kind):
     options = kind()
     assert weakref.ref(options)() is options
+
+
+def test_an_enumeration_prints_as_its_name():
+    level = sard.GraphOptimizationLevel.ORT_ENABLE_ALL
+    assert str(level) == f"{level}" == "GraphOptimizationLevel.ORT_ENABLE_ALL"
+    assert int(level) == 99

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import TYPE_CHECKING
 
+from ._enums import NamedInteger
 from ._errors import InvalidArgument, error
 
 if TYPE_CHECKING:
@@ -23,32 +23,32 @@ def device_named(name: str, index: int | None) -> Device:
     raise error(InvalidArgument, f"the device type is {name!r}, expected 'cpu' or 'cuda'")
 
 
-class OrtAllocatorType(IntEnum):
+class OrtAllocatorType(NamedInteger):
     INVALID = -1
     ORT_DEVICE_ALLOCATOR = 0
     ORT_ARENA_ALLOCATOR = 1
 
 
-class OrtMemType(IntEnum):
+class OrtMemType(NamedInteger):
     CPU_INPUT = -2
     CPU_OUTPUT = -1
     CPU = -1
     DEFAULT = 0
 
 
-class OrtMemoryInfoDeviceType(IntEnum):
+class OrtMemoryInfoDeviceType(NamedInteger):
     CPU = 0
     GPU = 1
     FPGA = 2
     NPU = 3
 
 
-class OrtDeviceMemoryType(IntEnum):
+class OrtDeviceMemoryType(NamedInteger):
     DEFAULT = 0
     HOST_ACCESSIBLE = 5
 
 
-class OrtDeviceVendorId(IntEnum):
+class OrtDeviceVendorId(NamedInteger):
     NONE = 0
     AMD = 0x1002
     NVIDIA = 0x10DE

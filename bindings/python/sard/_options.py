@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from ._enums import NamedInteger
 from ._errors import InvalidArgument, error, unsupported
 from ._native import Canceller, open_operators
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Settings = list[tuple[str, Any]]
 
 
-class GraphOptimizationLevel(IntEnum):
+class GraphOptimizationLevel(NamedInteger):
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
     ORT_ENABLE_EXTENDED = 2
@@ -27,18 +27,18 @@ class GraphOptimizationLevel(IntEnum):
     ORT_ENABLE_ALL = 99
 
 
-class ExecutionMode(IntEnum):
+class ExecutionMode(NamedInteger):
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
-class ExecutionOrder(IntEnum):
+class ExecutionOrder(NamedInteger):
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
 
 
-class OrtExecutionProviderDevicePolicy(IntEnum):
+class OrtExecutionProviderDevicePolicy(NamedInteger):
     DEFAULT = 0
     PREFER_CPU = 1
     PREFER_NPU = 2

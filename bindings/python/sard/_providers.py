@@ -5,12 +5,12 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
 from functools import cache
 from itertools import zip_longest
 from typing import Any, NoReturn
 
 from . import _native
+from ._enums import NamedInteger
 from ._errors import EPFail, unsupported
 from ._memory import OrtDeviceVendorId
 from ._options import SessionOptions, Settings
@@ -39,7 +39,7 @@ def get_device() -> str:
     return "GPU" if _has_cuda() else "CPU"
 
 
-class OrtHardwareDeviceType(IntEnum):
+class OrtHardwareDeviceType(NamedInteger):
     CPU = 0
     GPU = 1
     NPU = 2

@@ -60,9 +60,9 @@ class InferenceSession(_native.Runner):
         self._source = Source(path_or_bytes)
         self._sess_options = sess_options._copy() if sess_options else SessionOptions()
         providers = providers or self._sess_options._providers
-        self._load(_providers.choose(providers, provider_options))
+        self.__load(_providers.choose(providers, provider_options))
 
-    def _load(self, choice: Choice) -> None:
+    def __load(self, choice: Choice) -> None:
         options, source = self._sess_options, self._source
         profile = None
         if options.enable_profiling and not self._profile:
@@ -96,7 +96,7 @@ class InferenceSession(_native.Runner):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._load(self._provider_options)
+        self.__load(self._provider_options)
 
     def __del__(self) -> None:
         if self._profile:
@@ -148,7 +148,7 @@ class InferenceSession(_native.Runner):
         self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
     ) -> None:
         """Loads the model again."""
-        self._load(_providers.choose(providers, provider_options))
+        self.__load(_providers.choose(providers, provider_options))
 
     def disable_fallback(self) -> None:
         """Has no effect: a run that fails is never tried again on another device."""
