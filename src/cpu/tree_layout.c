@@ -25,8 +25,7 @@ static Arc arc_of_equal(double number, int32_t column) {
     return arc_between(key, key, column);
 }
 
-static Arc arc_of_order(const Split *split, int32_t column) {
-    double threshold = split->threshold;
+static Arc arc_of_order(const Split *split, double threshold, int32_t column) {
     int32_t start = split->missing_passes ? KEY_NAN : KEY_LOWEST;
     int32_t end = split->missing_passes ? KEY_NAN : KEY_HIGHEST;
     if (isnan(threshold)) return arc_between(end, end, column);
@@ -38,25 +37,30 @@ static Arc arc_of_order(const Split *split, int32_t column) {
     }
 }
 
+static double as_compared(const TreeLayout *layout, const Split *split, double threshold) {
+    if (!layout->marks) return threshold;
+    return marks_stand_in(marks_of_feature(layout->marks, split->feature), threshold);
+}
+
 // Equality and membership are a chain of nodes, one for each value that passes.
 static TreeNode node_of_split(Arena *arena, TreeLayout *layout, const Split *split,
                               int32_t column) {
     Branch no = split->next[0], yes = split->next[1];
-    if (split->test < TEST_EQUAL) return (TreeNode){arc_of_order(split, column), {no, yes}};
+    int32_t count;
+    const double *values = split_values(layout->forest, split, &count);
+    if (split->test < TEST_EQUAL)
+        return (TreeNode){arc_of_order(split, as_compared(layout, split, *values), column),
+                          {no, yes}};
     if (split->test == TEST_UNEQUAL)
-        return (TreeNode){arc_of_equal(split->threshold, column), {yes, no}};
+        return (TreeNode){arc_of_equal(as_compared(layout, split, *values), column), {yes, no}};
 
-    bool is_set = split->test == TEST_MEMBER;
-    int32_t count = is_set ? split->members.count : 1;
-    const double *values =
-        is_set ? layout->forest->members + split->members.first : &split->threshold;
     TreeNode node = {arc_between(KEY_NAN, KEY_NAN, column), {no, split->missing_passes ? yes : no}};
     for (int32_t i = 0; i < count; i++) {
         if (i > 0 || split->missing_passes) {
             no = (Branch)layout->nodes.count;
             LIST_PUSH(arena, &layout->nodes, node);
         }
-        node = (TreeNode){arc_of_equal(values[i], column), {no, yes}};
+        node = (TreeNode){arc_of_equal(as_compared(layout, split, values[i]), column), {no, yes}};
     }
     return node;
 }
@@ -94,9 +98,10 @@ static void tabulate_leaves(Arena *arena, TreeLayout *layout) {
         }
 }
 
-const TreeLayout *tree_layout_create(Arena *arena, const Forest *forest) {
+const TreeLayout *tree_layout_create(Arena *arena, const Forest *forest, ElementType row_type) {
     TreeLayout *layout = ARENA_NEW(arena, TreeLayout);
     layout->forest = forest;
+    if (row_type != SARD_FLOAT32) layout->marks = marks_create(arena, forest);
     Arena *scratch = arena_child(arena);
     lay_out_nodes(arena, scratch, layout);
     arena_free(scratch);

@@ -1,4 +1,4 @@
-// A forest as the CPU evaluates it, for rows of floats.
+// A forest as the CPU evaluates it.
 #pragma once
 
 #include "cpu/tree_kernels.h"
@@ -29,7 +29,19 @@ typedef struct {
 typedef float Quartet __attribute__((vector_size(16), aligned(4)));
 
 typedef struct {
+    double threshold;
+    int32_t feature;
+} Mark;
+
+// Distinct, and in order of feature and threshold.
+typedef struct {
+    const Mark *items;
+    int64_t count;
+} Marks;
+
+typedef struct {
     const Forest *forest;
+    const Marks *marks;   // NULL if the rows hold floats.
     LIST(TreeNode) nodes; // The forest's splits in their places, then further nodes that they need.
     LIST(int32_t) features; // That each column of keys holds.
 
@@ -40,7 +52,21 @@ typedef struct {
     const Sweeps *sweeps; // NULL if a tree is too large.
 } TreeLayout;
 
-const TreeLayout *tree_layout_create(Arena *arena, const Forest *forest);
+const TreeLayout *tree_layout_create(Arena *arena, const Forest *forest, ElementType row_type);
+
+// What a split compares with.
+static inline const double *split_values(const Forest *forest, const Split *split, int32_t *count) {
+    *count = split->test == TEST_MEMBER ? split->members.count : 1;
+    return split->test == TEST_MEMBER ? forest->members + split->members.first : &split->threshold;
+}
+
+// For rows of another type than float (tree_marks.c).
+const Marks *marks_create(Arena *arena, const Forest *forest);
+Marks marks_of_feature(const Marks *marks, int32_t feature);
+
+// A float that compares with the stand-ins of one feature's thresholds as the number does with
+// them.
+float marks_stand_in(Marks marks, double number);
 
 // For a layout that has its nodes (tree_sweeps.c).
 const Sweeps *tree_sweeps_create(Arena *arena, const TreeLayout *layout);

@@ -16,7 +16,8 @@ enum {
 typedef struct {
     const TreeKernels *kernels;
     const TreeLayout *layout;
-    const float *table;
+    const void *table;
+    ElementType type;
     int64_t rows, row_stride, column_stride;
     int64_t block_rows;   // Also the stride of a block's keys and ranks.
     const Sweeps *sweeps; // NULL if the trees are walked.
@@ -50,18 +51,29 @@ static size_t block_place(const Trees *step, Block *block, char *memory) {
     return scores + (targets + 1) * sizeof(double);
 }
 
+static void load_column(const Trees *step, const Block *block, int32_t feature, int32_t *keys) {
+    int64_t at = block->first * step->row_stride + feature * step->column_stride;
+    if (!step->layout->marks) {
+        for (int64_t row = 0; row < block->rows; row++, at += step->row_stride)
+            memcpy(&keys[row], (const float *)step->table + at, sizeof(float));
+        return;
+    }
+    Marks marks = marks_of_feature(step->layout->marks, feature);
+    for (int64_t row = 0; row < block->rows; row++, at += step->row_stride) {
+        double number = element_number(
+            step->type, (const char *)step->table + at * (int64_t)element_size(step->type), 0);
+        memcpy(&keys[row], &(float){marks_stand_in(marks, number)}, sizeof(float));
+    }
+}
+
 static void load_keys(const Trees *step, const Block *block) {
     const TreeLayout *layout = step->layout;
     int64_t columns = (int64_t)layout->features.count;
     if (block->rows < step->block_rows || columns == 0)
         memset(block->keys, 0, (size_t)(maximum(columns, 1) * step->block_rows) * sizeof(int32_t));
-    const float *first = step->table + block->first * step->row_stride;
-    for (int64_t column = 0; column < columns; column++) {
-        const float *source = first + layout->features.items[column] * step->column_stride;
-        int32_t *keys = block->keys + column * step->block_rows;
-        for (int64_t row = 0; row < block->rows; row++)
-            memcpy(&keys[row], &source[row * step->row_stride], sizeof(float));
-    }
+    for (int64_t column = 0; column < columns; column++)
+        load_column(step, block, layout->features.items[column],
+                    block->keys + column * step->block_rows);
     step->kernels->make_keys(block->keys, columns * step->block_rows);
 }
 
@@ -268,6 +280,7 @@ static Status bind_trees(const BindCall *call, Error *error) {
     Trees *step = BINDER_STEP(call->binder, "trees", is_one_row ? run_one_row : run_trees, Trees);
     *step = (Trees){.kernels = cpu_of(call)->kernels->trees,
                     .layout = call->node->prepared,
+                    .type = table->type,
                     .rows = scores->tensor.dims[0],
                     .row_stride = table->rank == 2 ? table->strides[0] : 0,
                     .column_stride = table->strides[table->rank - 1]};
@@ -287,13 +300,14 @@ static Status bind_trees(const BindCall *call, Error *error) {
 
 static bool accepts_forest(const Node *node) {
     Aggregate aggregate = ((const Forest *)node->attributes)->aggregate;
-    return node->inputs[0]->shape.type == SARD_FLOAT32 &&
+    return node->outputs[node->output_count - 1]->shape.type == SARD_FLOAT32 &&
            (aggregate == AGGREGATE_SUM || aggregate == AGGREGATE_AVERAGE);
 }
 
 static Status prepare_forest(Cpu *cpu, Graph *graph, Node *node, Error *error) {
     (void)cpu, (void)error;
-    node->prepared = (void *)tree_layout_create(graph->arena, node->attributes);
+    node->prepared =
+        (void *)tree_layout_create(graph->arena, node->attributes, node->inputs[0]->shape.type);
     return SARD_OK;
 }
 

@@ -26,6 +26,22 @@ def test_random_forests_give_the_reference_answers_exactly(seed):
     assert_exact(*ml_op("TreeEnsembleRegressor", x, n_targets=targets, **forest))
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.int64, np.int32])
+@pytest.mark.parametrize("rows", [1, 9, 400])
+@pytest.mark.parametrize("splits", [0, 30, 600])
+def test_rows_of_other_types_are_compared_exactly(dtype, rows, splits):
+    rng = np.random.default_rng(splits)
+    forest = random_forest(rng, trees=12, splits=splits, features=3, targets=2)
+    # No float lies between these.
+    near = 2.0**30 + np.arange(-20, 20) / 2
+    count = len(forest.pop("nodes_values"))
+    forest["nodes_values_as_tensor"] = rng.choice([*near, -np.inf, 0.0, np.nan], count)
+    special = [np.nan, -0.0, np.inf, -np.inf, *(near + 1e-6)] if dtype == np.float64 else [0, -1]
+    x = rng.choice([*near, *special], (rows, 3)).astype(dtype)
+    model, feeds = ml_op("TreeEnsembleRegressor", x, n_targets=2, **forest)
+    assert_exact(model, feeds)
+
+
 @pytest.mark.parametrize("splits", [60, 255, 270])
 @pytest.mark.parametrize("rows", [70, 700])
 def test_more_thresholds_than_a_byte_can_rank(splits, rows):
