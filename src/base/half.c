@@ -64,9 +64,9 @@ static inline void widen(bool is_float16, const uint16_t *source, float *target,
     memcpy(target, &result, count * sizeof *target);
 }
 
-static inline void narrow(bool is_float16, const float *source, uint16_t *target, size_t count) {
+static inline void narrow(bool is_float16, const void *source, uint16_t *target, size_t count) {
     Word given = {0};
-    memcpy(&given, source, count * sizeof *source);
+    memcpy(&given, source, count * sizeof(float));
     Bits magnitude = (Bits)(given & INT32_MAX);
     Word result = (Word)(is_float16 ? to_float16(magnitude) : to_bfloat16(magnitude));
     Halves halves = __builtin_convertvector(result | (given >> 16 & 0x8000), Halves);
@@ -86,7 +86,7 @@ bool halves_convert(ElementType from, const void *source, ElementType to, void *
         for (size_t i = 0; i < whole; i += LANES) widen(is_float16, halves + i, floats + i, LANES);
         if (whole < count) widen(is_float16, halves + whole, floats + whole, count - whole);
     } else {
-        const float *floats = source;
+        const char (*floats)[sizeof(float)] = source; // A model's own bytes may be unaligned.
         uint16_t *halves = target;
         for (size_t i = 0; i < whole; i += LANES) narrow(is_float16, floats + i, halves + i, LANES);
         if (whole < count) narrow(is_float16, floats + whole, halves + whole, count - whole);

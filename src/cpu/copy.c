@@ -5,7 +5,7 @@
 
 enum { TARGET, SOURCE };
 
-// A copy is cut into tiles of its two innermost axes: the target's densest, and the source's.
+// A copy is cut into tiles of two axes: the target's densest, and one that suits the source.
 enum { TILE_ELEMENTS = 4096, TRANSPOSED_SIDE = 64, SMALL_TILE = 512 };
 
 #define INLINE static inline __attribute__((always_inline))

@@ -46,7 +46,7 @@ static Status bind(const BindCall *call, Error *error) {
     Binder *binder = call->binder;
     Operand left = call->inputs[MATMUL_A], *output = &call->outputs[0];
     const Tensor *right = &call->inputs[MATMUL_B].tensor;
-    if (right->count == 0 || right->rank < 2 || left.tensor.rank < 2)
+    if (right->count == 0 || right->rank < 2 || (left.tensor.rank < 2 && right->rank > 2))
         return binder_use_reference(call, error);
     left = arrange_dense_axis(binder, &left, left.tensor.rank - 1);
     Operand bias = binder_arrange(binder, &call->inputs[MATMUL_BIAS], NULL);
@@ -54,24 +54,28 @@ static Status bind(const BindCall *call, Error *error) {
 
     int down = right->rank - 2 + matmul->transpose_b,
         across = right->rank - 1 - matmul->transpose_b;
+    // Batches that share one right-hand matrix are only more rows.
+    Tensor product = output->tensor;
+    int64_t depth = right->dims[down], as_rows[] = {left.tensor.count / depth, depth};
+    if (right->rank == 2 && tensor_reshape(&left.tensor, 2, as_rows)) product.rank = 2;
     int64_t rows = left.tensor.dims[left.tensor.rank - 2];
     Step *step = BINDER_STEP(binder, "gemm of doubles", run, Step);
     *step = (Step){cpu_of(call)->kernels->doubles,
                    {.rows = rows,
-                    .depth = right->dims[down],
+                    .depth = depth,
                     .columns = right->dims[across],
                     .left_stride = left.tensor.strides[left.tensor.rank - 2],
                     .right_row_stride = right->strides[down],
                     .right_column_stride = right->strides[across],
                     .alpha = matmul->alpha},
-                   batches_of(left.tensor, &output->tensor),
-                   batches_of(*right, &output->tensor),
+                   batches_of(left.tensor, &product),
+                   batches_of(*right, &product),
                    divide_up(rows, BLOCK_ROWS)};
     binder_link(binder, (void *)&step->product.left, &left);
     binder_link(binder, (void *)&step->product.right, &call->inputs[MATMUL_B]);
     binder_link(binder, (void *)&step->product.bias, &bias);
     binder_link(binder, (void *)&step->product.output, output);
-    binder_count_operations(binder, 2.0 * (double)output->tensor.count * (double)right->dims[down]);
+    binder_count_operations(binder, 2.0 * (double)output->tensor.count * (double)depth);
     return SARD_OK;
 }
 

@@ -176,7 +176,7 @@ typedef struct {
     // (input - means) * factors + bias
     void (*normalize_columns)(const float *input, const float *means, const float *factors,
                               const float *bias, float *output, int64_t count);
-    // A sum, sum of squares, L1 norm, product, maximum or minimum: of one row, or of each column.
+    // A sum, sum of squares, L1 norm, maximum or minimum: of one row, or of each column.
     float (*reduce_row)(Reduction reduction, const float *input, int64_t count);
     void (*reduce_columns)(Reduction reduction, const float *input, int64_t rows, int64_t stride,
                            float *output, int64_t columns);

@@ -152,8 +152,7 @@ static void bind_with_vector(const BindCall *given) {
         inputs[MATMUL_RESIDUAL] = inputs[MATMUL_BIAS];
         inputs[MATMUL_BIAS] = (Operand){0};
     }
-    if (is_column)
-        insert_axis(&inputs[MATMUL_B].tensor, ((const MatMul *)call.attributes)->transpose_b);
+    if (is_column) insert_axis(&inputs[MATMUL_B].tensor, 0);
     else insert_axis(&inputs[MATMUL_A].tensor, 1);
     insert_axis(&inputs[MATMUL_RESIDUAL].tensor, !is_column);
     insert_axis(&output.tensor, !is_column);

@@ -35,6 +35,29 @@ static void reduce_strip(const LineStep *step, Strip strip) {
 
 static const LineWork reducing = {"reduce", reduce_row, reduce_strip, false, false};
 
+// Products go in order and in doubles, or a part of one could overflow where the whole does not.
+static void multiply_row(const LineStep *step, const float *numbers, int64_t line) {
+    double product = 1;
+    for (int64_t i = 0; i < step->length; i++) product *= numbers[i];
+    ((float *)step->output)[line] = (float)product;
+}
+
+static void multiply_strip(const LineStep *step, Strip strip) {
+    enum { WIDTH = 256 };
+    float *output = (float *)step->output + strip.first;
+    for (int64_t first = 0; first < strip.count; first += WIDTH) {
+        int64_t count = minimum(strip.count - first, WIDTH);
+        double products[WIDTH];
+        for (int64_t i = 0; i < count; i++) products[i] = 1;
+        for (int64_t row = 0; row < step->length; row++)
+            for (int64_t i = 0; i < count; i++)
+                products[i] *= strip.numbers[row * strip.stride + first + i];
+        for (int64_t i = 0; i < count; i++) output[first + i] = (float)products[i];
+    }
+}
+
+static const LineWork multiplying = {"reduce", multiply_row, multiply_strip, false, false};
+
 // As log(sum(exp(x - largest))) + largest, with the largest held finite.
 static void bind_log_sum_exp(Binder *binder, const Operand *input, uint32_t axes, Operand *output) {
     static const Reduce greatest = {.reduction = REDUCE_MAX}, sum = {.reduction = REDUCE_SUM};
@@ -65,9 +88,10 @@ static Status bind(const BindCall *call, Error *error) {
     Operand input = cpu_bind_cast(call->binder, &call->inputs[0], SARD_FLOAT32);
     Operand floats = call->outputs[0];
     floats.tensor.type = SARD_FLOAT32;
+    const LineWork *work = reduce->reduction == REDUCE_PROD ? &multiplying : &reducing;
     if (reduce->reduction == REDUCE_LOG_SUM_EXP)
         bind_log_sum_exp(call->binder, &input, axes, &floats);
-    else lines_bind(call->binder, &reducing, reduce, &input, axes, &floats);
+    else lines_bind(call->binder, work, reduce, &input, axes, &floats);
     call->outputs[0] = cpu_bind_cast(call->binder, &floats, inputs[0].type);
     return SARD_OK;
 }

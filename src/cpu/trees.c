@@ -263,7 +263,7 @@ static int64_t even_block(const Trees *step, int64_t least, int64_t most, int th
 static void choose_blocks(Trees *step, int threads) {
     const TreeLayout *layout = step->layout;
     int64_t swept = even_block(step, SWEEP_ROW_STEP, SWEEP_ROWS, threads);
-    if (layout->sweeps && sweep_cost(layout, swept) < walk_cost(layout, swept))
+    if (step->rows > 1 && layout->sweeps && sweep_cost(layout, swept) < walk_cost(layout, swept))
         step->sweeps = layout->sweeps;
     step->block_rows = step->sweeps
                            ? round_up(swept, SWEEP_ROW_STEP)

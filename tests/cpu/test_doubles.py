@@ -22,8 +22,12 @@ def test_a_product_keeps_the_digits_of_doubles(rows, depth, columns, transposed)
         np.testing.assert_allclose(y, 0.5 * a @ b + bias, rtol=0, atol=1e-13)
 
 
-def test_batches_of_products_broadcast():
-    a, b = doubles(3, 1, 70, 11), doubles(2, 11, 13)
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((3, 1, 70), (2,)), ((), ()), ((90, 1), ()), ((2, 3, 25), ()), ((0, 4), ())],
+)
+def test_batches_of_products_broadcast(left, right):
+    a, b = doubles(*left, 11), doubles(*right, 11, 13)
     for (y,) in tuned_answers(*build_op("MatMul", [a, b])):
         np.testing.assert_allclose(y, a @ b, rtol=0, atol=1e-13)
 

@@ -46,3 +46,19 @@ def test_functions_keep_their_digits_across_all_floats(name):
         expected = getattr(np, name.replace("A", "arc").lower())(x.astype(np.float64))
     for (y,) in tuned_answers(*build_op(name, [x])):
         np.testing.assert_allclose(y, expected, rtol=5e-7, atol=3e-45)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 6, 7])
+def test_a_very_long_product_keeps_its_digits(rows):
+    a, b = np.full((rows, 1_000_000), 0.1, np.float32), np.ones((1_000_000, 4), np.float32)
+    for (y,) in tuned_answers(*build_op("MatMul", [a, b])):
+        np.testing.assert_allclose(y, 100_000, rtol=1e-4)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("repeats", [1, 50])
+def test_no_part_of_a_product_overflows_alone(axis, repeats):
+    lines = np.tile(f32([[2**70, 2**-70, 2**70, 2**-70], [2**70, 0, 2**70, 1]]), (200, repeats))
+    x = lines if axis else lines.T.copy()
+    (products,) = run_op("ReduceProd", [x, i64([axis])], keepdims=0)
+    np.testing.assert_array_equal(products, [1, 0] * 200)

@@ -7,14 +7,12 @@
 // ---- Reductions ----
 
 INLINE float identity_of(Reduction reduction) {
-    if (reduction == REDUCE_PROD) return 1;
     return reduction == REDUCE_MAX ? -INFINITY : reduction == REDUCE_MIN ? INFINITY : 0;
 }
 
 INLINE Vector combine(Reduction reduction, Vector total, Vector x) {
     if (reduction == REDUCE_MAX) return vector_max_or_nan(total, x);
     if (reduction == REDUCE_MIN) return vector_min_or_nan(total, x);
-    if (reduction == REDUCE_PROD) return total * x;
     if (reduction == REDUCE_L1) return total + vector_abs(x);
     return reduction == REDUCE_SUM_SQUARE ? vector_fma(x, x, total) : total + x;
 }
@@ -60,8 +58,7 @@ INLINE float reduce_row_as(Reduction reduction, const float *input, float centre
     return fold_lanes(reduction, total);
 }
 
-#define EACH_REDUCTION(X) \
-    X(REDUCE_SUM_SQUARE) X(REDUCE_L1) X(REDUCE_PROD) X(REDUCE_MAX) X(REDUCE_MIN)
+#define EACH_REDUCTION(X) X(REDUCE_SUM_SQUARE) X(REDUCE_L1) X(REDUCE_MAX) X(REDUCE_MIN)
 
 static float reduce_row(Reduction reduction, const float *input, int64_t count) {
 #define ROW_CASE(kind) \

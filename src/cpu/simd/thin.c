@@ -3,7 +3,7 @@
 #include "cpu/simd/table.h"
 
 // A tile has sums for up to this many of the vectors, by four rows or four vectors of columns.
-enum { HEIGHT = 3, WIDTH = 4, ROWS_IN_CACHE = 32 };
+enum { HEIGHT = 3, WIDTH = 4, LEAST_PATCH_ROWS = 32, FLOATS_IN_CACHE = 4096 };
 
 // Four go as two and two.
 INLINE int next_height(int remaining) {
@@ -60,7 +60,7 @@ static void dot(const ThinProduct *product) {
         }
 }
 
-// Some rows' share of some columns. The sums go on from where the rows above left them.
+// Some rows' share of some columns. It is summed from zero, and added to that of the rows above.
 typedef struct {
     int64_t row, end, column, lanes;
 } Patch;
@@ -68,9 +68,7 @@ typedef struct {
 INLINE void mix_tile(const ThinProduct *product, Patch patch, int first, int height, int width) {
     float *const *outputs = product->outputs + first;
     Vector sums[HEIGHT][2 * WIDTH];
-    FOR_EACH_IN_TILE (height, width)
-        sums[r][v] = patch.row ? load_lanes(outputs[r] + patch.column + v * LANES, patch.lanes)
-                               : vector_zero();
+    FOR_EACH_IN_TILE (height, width) sums[r][v] = vector_zero();
     const float *matrix = product->matrix + patch.row * product->stride + patch.column;
     for (int64_t row = patch.row; row < patch.end; row++, matrix += product->stride) {
         UNROLLED
@@ -81,8 +79,11 @@ INLINE void mix_tile(const ThinProduct *product, Patch patch, int first, int hei
                 sums[r][v] = vector_accumulate(sums[r][v], product->vectors[first + r][row], x);
         }
     }
-    FOR_EACH_IN_TILE (height, width)
-        store_lanes(outputs[r] + patch.column + v * LANES, sums[r][v], patch.lanes);
+    FOR_EACH_IN_TILE (height, width) {
+        float *output = outputs[r] + patch.column + v * LANES;
+        if (patch.row) sums[r][v] += load_lanes(output, patch.lanes);
+        store_lanes(output, sums[r][v], patch.lanes);
+    }
 }
 
 INLINE void mix_rows(const ThinProduct *product, Patch patch, int first, int height) {
@@ -98,9 +99,11 @@ INLINE void mix_rows(const ThinProduct *product, Patch patch, int first, int hei
 }
 
 static void mix(const ThinProduct *product) {
+    int64_t rows =
+        clamp(FLOATS_IN_CACHE / maximum(product->stride, 1), LEAST_PATCH_ROWS, DEPTH_PIECE);
     Patch patch = {0};
     do {
-        patch.end = minimum(patch.row + ROWS_IN_CACHE, product->rows);
+        patch.end = minimum(patch.row + rows, product->rows);
         for (int first = 0, height; first < product->count; first += height) {
             height = next_height(product->count - first);
             if (height == 1) mix_rows(product, patch, first, 1);
