@@ -1,7 +1,8 @@
 // The count of cores, on this machine and on made-up ones.
 #include "base/file.h"
-#include "base/host.h"
+#include "base/system.h"
 #include "support/harness.h"
+#include "support/scratch.h"
 
 #ifdef __linux__
 #include "base/posix/cores.h"
@@ -10,22 +11,12 @@
 #include <sched.h>
 #include <string.h>
 
-static void remove_path(void *path) { path_remove(path); }
-
-static const char *new_root(Arena *arena) {
-    char *root = arena_reserve(arena, PATH_CAPACITY, 1);
-    assert_true(temporary_folder_create(root));
-    arena_defer(arena, remove_path, root);
-    return root;
-}
-
 // The file and its folders go when the test ends.
 static void put(Arena *arena, const char *root, const char *name, const char *text) {
     Error error;
-    char *path = arena_format(arena, "%s/%s", root, name);
-    for (const char *end = path + strlen(root); (end = strchr(end + 1, '/'));)
-        arena_defer(arena, remove_path, arena_text(arena, path, (size_t)(end - path)));
-    arena_defer(arena, remove_path, path);
+    for (const char *end = name; (end = strchr(end + 1, '/'));)
+        scratch_path(arena, root, arena_text(arena, name, (size_t)(end - name)));
+    const char *path = scratch_path(arena, root, name);
     ASSERT_OK(folder_create(path_folder(arena, path), &error), &error);
     Pieces pieces = {.items = &(String){text, strlen(text)}, .count = 1};
     ASSERT_OK(file_write(path, &pieces, &error), &error);
@@ -35,7 +26,7 @@ static void processors_that_share_a_core_count_once(void **state) {
     // Either way of numbering pairs, a core with one processor, and one that tells nothing.
     static const char *const siblings[] = {"0,2\n", "1,3\n", "0,2\n", "1,3\n",
                                            "4-5\n", "4-5\n", "6\n"};
-    const char *root = new_root(*state);
+    const char *root = scratch_folder(*state);
     for (size_t i = 0; i < COUNT_OF(siblings); i++)
         put(*state, root,
             arena_format(*state, "sys/devices/system/cpu/cpu%zu/topology/thread_siblings_list", i),
@@ -46,7 +37,7 @@ static void processors_that_share_a_core_count_once(void **state) {
 }
 
 static void the_least_quota_of_a_group_and_those_above_it_counts(void **state) {
-    const char *root = new_root(*state);
+    const char *root = scratch_folder(*state);
     assert_int_equal(cores_in_quota(root), INT_MAX);
     put(*state, root, "proc/self/cgroup", "0::/pods/a:b/own\n");
     put(*state, root, "sys/fs/cgroup/pods/other/cpu.max", "1000 100000\n");
@@ -66,7 +57,7 @@ static void put_old_quota(Arena *arena, const char *root, const char *group, con
 }
 
 static void the_first_version_of_control_groups_counts_too(void **state) {
-    const char *root = new_root(*state);
+    const char *root = scratch_folder(*state);
     put(*state, root, "proc/self/cgroup", "3:cpuacct,cpu:/jobs/own\n2:cpuset:/other\n0::/other\n");
     put_old_quota(*state, root, "/other", "1000\n");
     put_old_quota(*state, root, "/jobs/own", "-1\n");
@@ -76,7 +67,7 @@ static void the_first_version_of_control_groups_counts_too(void **state) {
 }
 
 static void a_container_may_see_its_own_group_as_the_top(void **state) {
-    const char *root = new_root(*state);
+    const char *root = scratch_folder(*state);
     put(*state, root, "proc/self/cgroup", "1:cpu:/docker/0a1b\n");
     put_old_quota(*state, root, "", "2000\n");
     assert_int_equal(cores_in_quota(root), 2);

@@ -2,23 +2,9 @@
 #include "base/file.h"
 #include "base/host.h"
 #include "support/harness.h"
+#include "support/scratch.h"
 
 #include <string.h>
-
-static void remove_path(void *path) { path_remove(path); }
-
-// What is at the path goes when the test ends.
-static const char *scratch_path(Arena *arena, const char *folder, const char *name) {
-    const char *path = path_join(arena, folder, name);
-    arena_defer(arena, remove_path, (void *)path);
-    return path;
-}
-
-static const char *scratch_folder(Arena *arena) {
-    char path[PATH_CAPACITY];
-    assert_true(temporary_folder_create(path));
-    return scratch_path(arena, path, "");
-}
 
 static Status write_text(const char *path, const char *text, Error *error) {
     String pieces[] = {{text, 1}, {"", 0}, {text + 1, strlen(text) - 1}};

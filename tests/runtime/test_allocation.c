@@ -1,8 +1,9 @@
 // Fails each allocation in turn, for the sample models and each way of loading them. The
 // sanitizers' build of this test finds what a failure leaks.
-#include "base/file.h"
-#include "base/host.h"
+#include "base/datum.h"
+#include "base/memory.h"
 #include "support/harness.h"
+#include "support/scratch.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -38,16 +39,10 @@ static SardValue *make_up(Arena *arena, const SardPort *port) {
     return input;
 }
 
-static void remove_path(void *path) { path_remove(path); }
-
 static Case make_case(Arena *arena, const char *model) {
     Error error;
     SardModelInfo *info;
-    char *folder = arena_reserve(arena, PATH_CAPACITY, 1);
-    assert_true(temporary_folder_create(folder));
-    Case job = {.model = model, .saved = path_join(arena, folder, "saved.onnx")};
-    arena_defer(arena, remove_path, folder);
-    arena_defer(arena, remove_path, (void *)job.saved);
+    Case job = {.model = model, .saved = scratch_path(arena, scratch_folder(arena), "saved.onnx")};
     ASSERT_OK(sard_model_inspect(model, NULL, &info, &error), &error);
     assert_true(info->input_count <= MOST_PORTS && info->output_count <= MOST_PORTS);
     for (size_t i = 0; i < info->input_count; i++) job.inputs[i] = make_up(arena, &info->inputs[i]);
